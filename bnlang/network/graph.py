@@ -1,0 +1,66 @@
+"""The DAG as a mapping from each variable to its parents."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from bnlang.errors import BnError, clipped
+
+if TYPE_CHECKING:
+    import networkx
+
+Parents = Mapping[str, Sequence[str]]
+
+
+class Cycle(BnError):
+    """Edges that lead back to where they start. `names` are the variables on the way, the first one last too."""
+
+    names: tuple[str, ...] = ()
+
+
+def topological_order(parents: Parents) -> tuple[str, ...]:
+    """Parents before children, and otherwise as declared."""
+    order: dict[str, None] = {}
+    for start in parents:
+        path = {start: iter(parents[start])}  # a stack, so that depth is no limit
+        while path:
+            name = next(reversed(path))
+            parent = next((parent for parent in path[name] if parent not in order), None)
+            if parent is None:
+                order[name] = None
+                path.popitem()
+            elif parent in path:
+                raise _cycle([*path][[*path].index(parent) :])
+            else:
+                path[parent] = iter(parents[parent])
+    return tuple(order)
+
+
+def reachable(neighbours: Parents, starts: Iterable[str]) -> set[str]:
+    """The starts and all that they lead to: ancestors, given parents, and descendants, given children."""
+    found = set(starts)
+    waiting = list(found)
+    while waiting:
+        for name in neighbours[waiting.pop()]:
+            if name not in found:
+                found.add(name)
+                waiting.append(name)
+    return found
+
+
+def to_networkx(parents: Parents) -> networkx.DiGraph:
+    import networkx  # it would nearly double the start-up of a plain query
+
+    graph = networkx.DiGraph()
+    graph.add_nodes_from(parents)
+    graph.add_edges_from((parent, child) for child in parents for parent in parents[child])
+    return graph
+
+
+def _cycle(children_first: list[str]) -> Cycle:
+    names = (children_first[0], *reversed(children_first))
+    shown = names if len(names) <= 20 else (*names[:10], "...", *names[-9:])
+    error = Cycle(f"the edges form a cycle: {' -> '.join(map(clipped, shown))}", "remove or reverse one of them")
+    error.names = names
+    return error

@@ -1,0 +1,37 @@
+"""When two spellings are the same name or the same state."""
+
+from __future__ import annotations
+
+import math
+import re
+import unicodedata
+
+import numpy as np
+
+# A leading zero makes a code such as 007, which is not the number 7.
+NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+
+
+def normal_name(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def canonical_label(value: object) -> str:
+    """The one spelling that a state shares with its equals: `0` for 0, 0.0 and "0.0"; `true` for True."""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    text = normal_name(str(value))
+    if not NUMBER.fullmatch(text):
+        return text
+    whole, _, fraction = text.lstrip("+").partition(".")
+    if whole.lstrip("-").isdigit() and not fraction.strip("0"):  # kept as text, so that long codes keep every digit
+        return "0" if whole == "-0" else whole
+    number = float(text)
+    if not math.isfinite(number) or (number == 0 and text.lower().partition("e")[0].strip("+-.0")):
+        return text  # a code such as 1e999, which no float holds
+    return number_label(number)
+
+
+def number_label(number: float) -> str:
+    """The shortest text that reads back as this float, with no `.0`."""
+    return repr(float(number) + 0.0).removesuffix(".0")

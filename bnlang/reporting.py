@@ -1,0 +1,23 @@
+"""What bnlang says beside its results: notes through `logging`, and progress bars on a terminal."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+# The command line prints both levels. In Python, warnings show by default and `info` notes on request.
+notes = logging.getLogger("bnlang")
+
+
+@contextmanager
+def progress(label: str, total: float | None = None, unit: str = "it") -> Iterator[Callable[[float], object]]:
+    """A function that advances a bar, which shows on a terminal once the work has taken a second."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield lambda amount: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(desc=label, total=total, unit=unit, unit_scale=unit == "B", delay=1, leave=False) as bar:
+        yield bar.update

@@ -1,0 +1,1 @@
+"""The lark grammars: the one definition of each syntax."""
