@@ -1,0 +1,1 @@
+"""Batches -> statistics -> network: parameters, structure, prediction and evaluation."""
