@@ -1,0 +1,186 @@
+"""Python callers' arguments, checked and turned into the plain data that the folders take."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from bnlang import syntax
+from bnlang.errors import BnError, clipped, listing, suggestion
+from bnlang.network import DiscreteTable, Network, Table, Variable
+from bnlang.network.labels import canonical_label, normal_name
+from bnlang.network.tables import bad_rows, check_table_size, checked_prior, rescaled
+from bnlang.queries import Finding, Observed, Weighted
+
+if TYPE_CHECKING:
+    from bnlang.learning.settings import Settings
+
+Names = str | Iterable[str]
+Findings = Mapping[str, Any] | str | None
+
+
+def text(value: object, what: str) -> str:
+    if not isinstance(value, str):
+        raise BnError(f"{what} must be text, not {type(value).__name__}")
+    return value
+
+
+def path(value: object) -> str:
+    if not isinstance(value, str | os.PathLike):
+        raise BnError(f"a path is needed here, not {type(value).__name__}")
+    return os.fspath(value)
+
+
+def whole(value: object, what: str, least: int = 0) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not value >= least or float(value) % 1:
+        raise BnError(f"{what} must be a whole number, {least} or more, not {value!r}")
+    return int(value)  # type: ignore[call-overload]
+
+
+def memory(value: int | str) -> int:
+    """Bytes, from a number or from text such as `2G` or `500 MB`."""
+    match = re.fullmatch(r"(\d{1,20}\.?\d*) *([KMGT]?)(?:I?B)?", str(value).strip().upper())
+    if not match or not float(match[1]):
+        raise BnError(f"{value!r} is not an amount of memory", "write it as 500M or 4G")
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
+
+
+def listed(values: Any) -> tuple[Any, ...]:
+    """One thing or several, as a tuple. A set is sorted, so that no result depends on hashing."""
+    if isinstance(values, set | frozenset):
+        return tuple(sorted(values, key=str))
+    return tuple(values) if isinstance(values, Iterable) and not isinstance(values, str) else (values,)
+
+
+def names(network: Network, given: Names) -> tuple[str, ...]:
+    found = tuple(network.variable(name).name for name in listed(given))
+    if len(set(found)) < len(found):
+        raise BnError(f"a variable is named twice in {listing(found)}")
+    return found
+
+
+def targets(network: Network, given: Names) -> tuple[str, ...]:
+    found = names(network, given)
+    if not found:
+        raise BnError("name at least one variable to ask about")
+    return found
+
+
+def findings(network: Network, evidence: Findings, do: Findings = None) -> tuple[Finding, ...]:
+    """Interventions, and then observations in the order given. None and NaN stand for no observation."""
+    forced = []
+    for finding in findings(network, do) if do else ():
+        if not isinstance(finding, Observed):
+            raise BnError(f"do fixes a variable at one value, which {finding.text} does not")
+        forced.append(finding if finding.intervened else finding._replace(text=f"do({finding.text})", intervened=True))
+    if isinstance(evidence, str):
+        return (*forced, *syntax.read_evidence(evidence, network))
+    if evidence is None:
+        return tuple(forced)
+    if not hasattr(evidence, "items"):
+        raise BnError(f"evidence must be a dict or text, not {type(evidence).__name__}", 'for instance {"rain": "yes"}')
+    pairs = [(network.variable(name), value) for name, value in evidence.items()]
+    return (*forced, *(_finding(variable, value) for variable, value in pairs if value is not None and not _nan(value)))
+
+
+def event(network: Network, given: Findings) -> tuple[Finding, ...]:
+    found = findings(network, given)
+    if any(isinstance(finding, Observed) and finding.intervened for finding in found):
+        raise BnError("do(...) is evidence, not an event", "pass it with the evidence")
+    return found
+
+
+def title(head: str, asked: Iterable[str | Finding], given: Iterable[str | Finding] = ()) -> str:
+    """A question as the language writes it."""
+    left, right = (", ".join(one if isinstance(one, str) else one.text for one in side) for side in (asked, given))
+    return f"{head}({left} | {right})" if right else f"{head}({left})"
+
+
+def settings(given: Mapping[str, Any]) -> Settings:
+    from bnlang.learning.settings import Settings
+
+    for name in given:
+        if name not in Settings._fields:
+            raise BnError(f"there is no option {name}", suggestion(name, Settings._fields, "further options"))
+    chosen = Settings(**given)
+    return chosen._replace(hidden=listed(chosen.hidden or ()), seed=whole(chosen.seed, "seed"))
+
+
+def with_estimators(network: Network, alpha: object, bdeu: object, variance: object) -> Network:
+    """The network with the `prior` and `variance` statements that these options set."""
+    if alpha is not None and bdeu is not None:
+        raise BnError("alpha and bdeu are two priors", "give one of them")
+    if variance not in (None, "mle", "unbiased"):
+        raise BnError(f"variance must be mle or unbiased, not {variance!r}")
+    if variance is not None:
+        network = replace(network, unbiased=variance == "unbiased")
+    kind: Literal["laplace", "bdeu"] = "laplace" if bdeu is None else "bdeu"
+    strength = alpha if bdeu is None else bdeu
+    if strength is None:
+        return network
+    if not isinstance(strength, numbers.Real):
+        raise BnError(f"the strength of a prior must be a number, not {strength!r}")
+    return replace(network, prior=checked_prior(kind, float(strength)))
+
+
+def network_of(
+    states: Mapping[str, Sequence[object]], tables: Mapping[str, Any], parents: Mapping[str, Sequence[str]]
+) -> Network:
+    variables = [Variable.discrete(normal_name(str(name)), listed(labels)) for name, labels in states.items()]
+    by_name = {variable.name: variable for variable in variables}
+    if len(by_name) < len(variables):
+        raise BnError("two variables have the same name")
+    bare = Network(by_name, dict.fromkeys(by_name, ()))
+    edges = {bare.variable(child).name: names(bare, its) for child, its in parents.items()}
+    network = replace(bare, parents={**bare.parents, **edges})
+    built = (_table(network, network.variable(name).name, values) for name, values in tables.items())
+    return replace(network, tables={table.children[0]: table for table in built})
+
+
+def _table(network: Network, name: str, given: Any) -> Table:
+    family = (*network.parents[name], name)
+    shape = network.shape(family)
+    check_table_size(name, shape)
+    values = _numbers(given, f"the table of {clipped(name)}")
+    if values.shape != shape:
+        cause = f"the table of {clipped(name)} has the shape {values.shape}, not {shape}"
+        raise BnError(cause, f"give it an axis for each of {listing(family)}, in that order")
+    for row in np.argwhere(bad_rows(values))[:1]:
+        key = [f"{parent}={network.variables[parent].states[index]}" for parent, index in zip(family, row)]
+        cause = f"{title('P', [name], key)} is not a distribution: {listing(values[tuple(row)])}"
+        raise BnError(cause, "probabilities lie in [0, 1] and sum to 1 along the last axis")
+    return DiscreteTable((name,), family[:-1], rescaled(values))
+
+
+def _finding(variable: Variable, value: Any) -> Finding:
+    name = variable.name
+    if isinstance(value, str):
+        return Observed(f"{name}={value}", name, variable.encode(value))
+    if not isinstance(value, Iterable):
+        return Observed(f"{name}={canonical_label(value)}", name, variable.encode(value))
+    weights = np.zeros(len(variable.states))
+    if isinstance(value, Mapping):
+        weights[[variable.index(state) for state in value]] = _numbers([*value.values()], f"the likelihood of {name}")
+        if not (np.isfinite(weights).all() and (weights >= 0).all()):
+            raise BnError(f"the likelihood of {clipped(name)} must hold finite numbers, none negative")
+        return Weighted(f"{name} ~ {weights.tolist()}", name, weights)
+    weights[[variable.index(state) for state in value]] = 1
+    return Weighted(f"{name} in {{{listing(listed(value))}}}", name, weights)
+
+
+def _numbers(values: Any, what: str) -> np.ndarray:
+    try:
+        return np.array(values, dtype=float, order="C")
+    except (TypeError, ValueError, OverflowError):
+        raise BnError(f"{what} is not an array of numbers") from None
+
+
+def _nan(value: object) -> bool:
+    return isinstance(value, float | np.floating) and math.isnan(value)

@@ -1,0 +1,450 @@
+"""The public face of a network. Thin: each method checks its arguments and hands over to one folder.
+
+Folders that need pyarrow, Graphviz or matplotlib are imported where they are used, so a plain query starts fast.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bnlang import arguments, files, inference, queries, results, syntax
+from bnlang.arguments import Findings, Names
+from bnlang.errors import BnError, listing
+from bnlang.files import FilePath
+from bnlang.network import FactorGraph, Network, OpenTable, Variable, graph
+
+if TYPE_CHECKING:
+    import networkx
+    import pyarrow
+
+
+class Model:
+    """A Bayesian network. It never changes, so it is safe across threads; `learn` returns another.
+
+    Evidence is a dict, or text such as `"p=0, do(x=a)"`. In a dict, a value is a state or a number, a set or list of
+    states (one of them holds), or a dict from states to likelihoods. `do` is a dict of interventions.
+    `data` is a file, a list of files, a pandas, Polars or Arrow table, or a dict of columns.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        document: syntax.Document | None = None,
+        *,
+        path: str | None = None,
+        replaced: tuple[str, ...] = (),
+        comments: Mapping[str, Any] | None = None,
+        max_memory: int = inference.DEFAULT_MAX_MEMORY,
+    ) -> None:
+        self.network = network
+        self.document = document  # the author's text, into which saving splices what was learned
+        self.path = path  # the file that it came from
+        self.replaced = replaced  # tables of that file whose numbers learning has thrown away
+        self.comments = comments or {}  # what discovery has to say in the written text
+        self.max_memory = max_memory
+
+    @cached_property
+    def engine(self) -> inference.Engine:
+        return inference.Engine(self.network, self.max_memory)
+
+    def with_max_memory(self, max_memory: int | str) -> Model:
+        """This model, with another bound on the memory of a query: bytes, or text such as `"4G"`."""
+        return self._with(max_memory=arguments.memory(max_memory))
+
+    # Parts
+
+    @property
+    def name(self) -> str | None:
+        return self.network.name
+
+    @property
+    def variables(self) -> Mapping[str, Variable]:
+        return MappingProxyType(self.network.variables)
+
+    def parents(self, name: str) -> tuple[str, ...]:
+        return self.network.parents[self.network.variable(name).name]
+
+    def table(self, name: str) -> np.ndarray:
+        """A discrete variable's probabilities, read-only, with an axis for each parent and then its own."""
+        values = self.network.probabilities(self.network.variable(name).name).view()
+        values.flags.writeable = False
+        return values
+
+    def factor_graph(self) -> FactorGraph:
+        return FactorGraph.of(self.network)
+
+    def to_networkx(self) -> networkx.DiGraph:
+        return graph.to_networkx(self.network.parents)
+
+    # Questions as text
+
+    def query(self, text: str, **options: Any) -> Any:
+        """Answer any query of the language. The options are those of `ask`."""
+        return self.ask(syntax.read_query(arguments.text(text, "a query"), self.network), **options)
+
+    def queries(self) -> list[queries.Query]:
+        """The file's own queries, for `ask`."""
+        return self.document.queries(self.network) if self.document else []
+
+    def ask(
+        self,
+        query: queries.Query,
+        *,
+        trace: bool = False,
+        order: Names = (),
+        samples: int | None = None,
+        seed: int = 0,
+        max_memory: int | str | None = None,
+    ) -> Any:
+        """Answer a checked query: exactly, or as an estimate from so many `samples`."""
+        options = inference.Options(
+            trace,
+            arguments.names(self.network, order),
+            None if samples is None else arguments.whole(samples, "samples", least=1),
+            arguments.whole(seed, "seed"),
+        )
+        model = self if max_memory is None else self.with_max_memory(max_memory)
+        return inference.answer(model.engine, query, options)
+
+    def check(self) -> list[results.Verdict]:
+        """Run the file's asserts. A verdict is true if its assert holds."""
+        return [self.verify(one) for one in self.document.assertions(self.network)] if self.document else []
+
+    def verify(self, assertion: queries.Assertion) -> results.Verdict:
+        return inference.verify(self.engine, assertion)
+
+    # Questions without parsing
+
+    def posterior(self, variables: Names, evidence: Findings = None, *, do: Findings = None, **options: Any) -> Any:
+        """The distribution of a variable, or the joint one of a list. For a real variable, its mean and sd."""
+        if not (do or options) and (quick := inference.quick_posterior(self.engine, variables, evidence)):
+            return quick
+        names, found = arguments.targets(self.network, variables), arguments.findings(self.network, evidence, do)
+        return self.ask(queries.DistributionQuery(arguments.title("P", names, found), names, (), found), **options)
+
+    def marginals(self, evidence: Findings = None, *, do: Findings = None, **options: Any) -> results.Marginals:
+        """The distribution of every variable that is not given."""
+        found = arguments.findings(self.network, evidence, do)
+        return self.ask(queries.MarginalsQuery(arguments.title("P", ["*"], found), found), **options)
+
+    def probability(
+        self, event: Findings, evidence: Findings = None, *, do: Findings = None, **options: Any
+    ) -> results.Probability:
+        """The probability of an event; its density, if it holds a real variable."""
+        asked, found = arguments.event(self.network, event), arguments.findings(self.network, evidence, do)
+        return self.ask(queries.EventQuery(arguments.title("P", asked, found), asked, found), **options)
+
+    def log_probability(self, event: Findings, evidence: Findings = None, *, do: Findings = None) -> float:
+        """The natural log of `probability`, which stays right where that underflows."""
+        return self.probability(event, evidence, do=do).log
+
+    def map(
+        self, variables: Names | None = None, evidence: Findings = None, *, do: Findings = None, **options: Any
+    ) -> results.MostProbable:
+        """The most probable states of these variables, or of all unobserved discrete ones."""
+        names = None if variables is None else arguments.targets(self.network, variables)
+        found = arguments.findings(self.network, evidence, do)
+        return self.ask(queries.MapQuery(arguments.title("MAP", names or ["*"], found), names, found), **options)
+
+    def decide(
+        self, variable: str, evidence: Findings = None, *, do: Findings = None, **options: Any
+    ) -> results.Decision:
+        """Each action's expected loss, and the best."""
+        name, found = self.network.variable(variable).name, arguments.findings(self.network, evidence, do)
+        return self.ask(queries.DecideQuery(arguments.title("decide", [name], found), name, found), **options)
+
+    def independent(self, left: Names, right: Names, given: Names = ()) -> results.Independence:
+        """d-separation, with an open path if there is one."""
+        first, second = (arguments.targets(self.network, side) for side in (left, right))
+        known = arguments.names(self.network, given)
+        sides = [side[0] if len(side) == 1 else "{" + ", ".join(side) + "}" for side in (first, second)]
+        return self.ask(queries.IndependentQuery(arguments.title("independent", sides, known), first, second, known))
+
+    def independencies(self, variables: Names | None = None) -> results.Independencies:
+        """The local Markov statement of these variables, or of all."""
+        names = tuple(self.variables) if variables is None else arguments.targets(self.network, variables)
+        return self.ask(queries.IndependenciesQuery(arguments.title("independencies", names), names))
+
+    def explain(self, outcome: Findings, evidence: Findings = None, *, do: Findings = None) -> results.Explanation:
+        """How each finding, in the order given, moves the log-odds of an outcome such as `{"churn": "yes"}`."""
+        asked, found = arguments.event(self.network, outcome), arguments.findings(self.network, evidence, do)
+        if len(asked) != 1:
+            raise BnError("explain takes one outcome", 'for instance {"churn": "yes"}')
+        return self.ask(queries.ExplainQuery(arguments.title("explain", asked, found), asked[0], found))
+
+    def information(self, variable: str, evidence: Findings = None, *, do: Findings = None) -> results.Information:
+        """What to observe next: the other variables, by their mutual information with this one."""
+        name, found = self.network.variable(variable).name, arguments.findings(self.network, evidence, do)
+        return self.ask(queries.InformationQuery(arguments.title("information", [name], found), name, found))
+
+    def sensitivity(self, event: Findings, evidence: Findings = None, *, do: Findings = None) -> results.Sensitivity:
+        """Table entries, by how fast each moves the probability of an event."""
+        asked, found = arguments.event(self.network, event), arguments.findings(self.network, evidence, do)
+        return self.ask(queries.SensitivityQuery(arguments.title("sensitivity", asked, found), asked, found))
+
+    # Data
+
+    def learn(
+        self,
+        data: Any,
+        *,
+        alpha: float | None = None,
+        bdeu: float | None = None,
+        variance: str | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        **settings: Any,
+    ) -> Model:
+        """A model whose tables, `fixed` ones aside, are estimated from data.
+
+        The other settings are `update`, `confidence`, `hidden`, `weight`, `unknown`, `cluster` and `seed`.
+        """
+        from bnlang.learning.fit import learn
+
+        chosen = arguments.settings(settings)
+        start = arguments.with_estimators(self.network, alpha, bdeu, variance)
+        network = learn(start, _source(data, sheet, encoding), chosen)
+        return self._with(network=network, replaced=self.replaced if chosen.update else self._lost_in(network))
+
+    def predict_proba(self, data: Any, target: str, *, unknown: str = "error", **reading: Any) -> np.ndarray:
+        """The target's distribution for each row, as an array of rows by states."""
+        from bnlang.learning.prediction import predict_proba
+
+        return predict_proba(self.engine, _source(data, **reading), target, unknown)
+
+    def predict(self, data: Any, target: str, *, unknown: str = "error", **reading: Any) -> np.ndarray:
+        """The target's most probable state for each row."""
+        from bnlang.learning.prediction import predict
+
+        return predict(self.engine, _source(data, **reading), target, unknown)
+
+    def predictions(self, data: Any, target: str, *, unknown: str = "error", **reading: Any) -> Iterator[pyarrow.Table]:
+        """The data's rows with the prediction, each state's probability and any action, a batch at a time."""
+        from bnlang.learning.prediction import predictions
+
+        return predictions(self.engine, _source(data, **reading), target, unknown)
+
+    def log_likelihood(self, data: Any, *, unknown: str = "error", **reading: Any) -> np.ndarray:
+        """The natural log of each row's probability: -inf for a row that cannot happen."""
+        from bnlang.learning.prediction import log_likelihood
+
+        return log_likelihood(self.engine, _source(data, **reading), unknown)
+
+    def evaluate(
+        self,
+        data: Any,
+        target: str,
+        *,
+        holdout: float | None = None,
+        folds: int | None = None,
+        method: str | None = None,
+        alpha: float | None = None,
+        bdeu: float | None = None,
+        variance: str | None = None,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        **settings: Any,
+    ) -> results.Evaluation:
+        """Score the model as a classifier. `holdout` or `folds` relearn its tables, and `method` its structure too."""
+        from bnlang.learning.evaluation import evaluate
+
+        engine = self._with(network=arguments.with_estimators(self.network, alpha, bdeu, variance)).engine
+        source, chosen = _source(data, sheet, encoding), arguments.settings(settings)
+        return evaluate(engine, source, target, chosen, holdout=holdout, folds=folds, method=method)
+
+    def sample(self, n: int, given: Findings = None, *, do: Findings = None, seed: int = 0) -> pyarrow.Table:
+        """Exact samples, a row each, under any evidence."""
+        import pyarrow
+
+        return pyarrow.concat_tables(self.samples(n, given, do=do, seed=seed))
+
+    def samples(self, n: int, given: Findings = None, *, do: Findings = None, seed: int = 0) -> Iterator[pyarrow.Table]:
+        """The rows of `sample`, a batch at a time."""
+        from bnlang.data import to_arrow
+        from bnlang.inference.sampling import sample
+
+        found = arguments.findings(self.network, given, do)
+        batches = sample(self.engine, arguments.whole(n, "the number of samples"), found, arguments.whole(seed, "seed"))
+        return (to_arrow(self.network.variables, columns) for columns in batches)
+
+    # Output
+
+    def dumps(self) -> str:
+        """The model as `.bn` text. What the author wrote stays as it was."""
+        return syntax.write_model(self.network, self.document, **self.comments)
+
+    def save(self, path: FilePath, *, overwrite: bool = False) -> None:
+        """Write the format that the extension names. Only with `overwrite` may the author's own numbers be lost."""
+        if self.replaced and self.path and not overwrite and files.same_file(path, self.path):
+            raise BnError(
+                f"saving over {os.fspath(path)} would lose the numbers written in {listing(self.replaced)}",
+                "mark those tables `fixed`, add to them with --update --confidence N, or write to another file",
+            )
+        if files.extension(path) in _TEXT_EXTENSIONS:
+            text = self.dumps()
+            with files.writing(path) as file:
+                file.write(text.encode())
+        else:
+            from bnlang.formats import write_network
+
+            write_network(self.network, path)
+
+    def show(self, *variables: str) -> results.Result:
+        """These variables' tables, or all of them, as probabilities."""
+        from bnlang.render.tables import Tables
+
+        return Tables(self.network, arguments.names(self.network, variables))
+
+    def draw(
+        self,
+        path: FilePath,
+        *,
+        tables: bool = False,
+        factors: bool = False,
+        marginals: bool = False,
+        given: Findings = None,
+    ) -> None:
+        """Draw the network as svg, png, pdf or dot: with its tables, as a factor graph, or with posterior bars."""
+        from bnlang.render.drawing import draw
+
+        found = arguments.findings(self.network, given)
+        bars = self.marginals(given) if marginals or found else None
+        draw(self.network, path, tables=tables, factors=factors, marginals=bars, evidence=found)
+
+    def plot(
+        self,
+        target: str,
+        path: FilePath,
+        data: Any = None,
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        **settings: Any,
+    ) -> None:
+        """Plot the model as a classifier: densities and posteriors, and with data its regions, ROC and calibration."""
+        from bnlang.render.plots import plot
+
+        source = None if data is None else _source(data, sheet, encoding)
+        plot(self.engine, self.network.variable(target).name, path, source, arguments.settings(settings))
+
+    def diff(self, new: Model) -> results.Result:
+        """What changes from this model to another, and which answers move."""
+        from bnlang.comparison import compare
+
+        pairs = []
+        for text in dict.fromkeys(query.text for model in (self, new) for query in model.queries()):
+            try:
+                pairs.append((syntax.read_query(text, self.network), syntax.read_query(text, new.network)))
+            except BnError:
+                continue  # it names a variable or state that one side lacks, which the comparison reports
+        return compare(self.engine, new.engine, pairs)
+
+    def __repr__(self) -> str:
+        edges = sum(map(len, self.network.parents.values()))
+        return f"<bnlang.Model{f' {self.name}' if self.name else ''}: {len(self.variables)} variables, {edges} edges>"
+
+    def _repr_svg_(self) -> str | None:
+        from bnlang.render.drawing import to_svg
+
+        return to_svg(self.network) if len(self.variables) <= _MOST_SHOWN else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key != "engine"}
+
+    def _with(self, **changes: Any) -> Model:
+        return Model(**(self.__getstate__() | changes))
+
+    def _lost_in(self, learned: Network) -> tuple[str, ...]:
+        written = self.document.network if self.document else self.network
+        if not (self.document or self.path):
+            return ()
+        kept = [table for table in written.families if not isinstance(table, OpenTable)]
+        return tuple(repr(table) for table in kept if learned.tables.get(table.children[0]) is not table)
+
+
+_TEXT_EXTENSIONS = ("bn", "txt", "")
+_MOST_SHOWN = 300  # variables in a notebook's picture: laying out more would hold up the cell
+
+
+def load(path: FilePath) -> Model:
+    """Read a model in any format, by its extension."""
+    file = arguments.path(path)
+    if files.extension(file) in _TEXT_EXTENSIONS:
+        document = syntax.read_model(files.decode(files.read_bytes(file), file), file)
+        return Model(document.network, document, path=os.path.abspath(file))
+    from bnlang.formats import read_network
+
+    return Model(read_network(file), path=os.path.abspath(file))
+
+
+def loads(text: str) -> Model:
+    """Read a model from `.bn` text."""
+    document = syntax.read_model(arguments.text(text, "a model"))
+    return Model(document.network, document)
+
+
+def from_arrays(
+    states: Mapping[str, Sequence[object]],
+    tables: Mapping[str, Any],
+    parents: Mapping[str, Sequence[str]] | None = None,
+    *,
+    name: str | None = None,
+) -> Model:
+    """A discrete model without text. Each table has an axis for each of its variable's parents, and then its own."""
+    return Model(replace(arguments.network_of(states, tables, parents or {}), name=name))
+
+
+def discover(
+    data: Any,
+    *,
+    target: str | None = None,
+    method: str | None = None,
+    score: str = "bic",
+    start: Model | FilePath | None = None,
+    ignore: Names = (),
+    forbid: Sequence[str | tuple[str, str]] | str = (),
+    max_parents: int | None = None,
+    alpha: float | None = None,
+    bdeu: float | None = None,
+    variance: str | None = None,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    **settings: Any,
+) -> Model:
+    """Find a structure in data, and learn its tables. With a `target` it is a classifier. Settings are `learn`'s."""
+    from bnlang.learning import structure
+
+    begun = Model(Network({}, {})) if start is None else start if isinstance(start, Model) else load(start)
+    search = structure.Search(target, method, score, arguments.listed(ignore), arguments.listed(forbid), max_parents)
+    network = arguments.with_estimators(begun.network, alpha, bdeu, variance)
+    found = structure.discover(_source(data, sheet, encoding), network, search, arguments.settings(settings))
+    comments = {"heading": found.heading, "edge_notes": found.edge_notes}
+    return begun._with(network=found.network, replaced=begun._lost_in(found.network), comments=comments)
+
+
+def _source(data: Any, sheet: str | None = None, encoding: str | None = None) -> Any:
+    from bnlang.data import open_source
+
+    return open_source(data, sheet=sheet, encoding=encoding)
+
+
+def _as_text(result: results.Result) -> str:
+    from bnlang.render.text import to_text
+
+    return to_text(result)
+
+
+def _as_html(result: results.Result) -> str:
+    from bnlang.render.html import to_html
+
+    return to_html(result)
+
+
+results.Result.views.update(text=_as_text, html=_as_html)
