@@ -1,0 +1,1 @@
+"""Results and networks as terminal text, HTML, Graphviz pictures and plots. Import the module that is needed."""

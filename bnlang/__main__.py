@@ -1,0 +1,5 @@
+"""`python -m bnlang`."""
+
+from bnlang.cli import main
+
+main()

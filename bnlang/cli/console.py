@@ -1,0 +1,85 @@
+"""The standard streams: results on one, notes and errors on the other."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from bnlang.errors import BnError
+from bnlang.render.blocks import visible
+
+if TYPE_CHECKING:
+    from bnlang.results import Result
+
+ASSERT_FAILED, MISTAKE = 1, 2
+
+
+class Printer:
+    """Prints results as they come: as text with a blank line between them, or as one line of JSON each."""
+
+    def __init__(self, as_json: bool = False) -> None:
+        self.as_json = as_json
+        self._gap = ""
+
+    def result(self, result: Result) -> None:
+        if self.as_json:
+            self.record(result.to_json())
+        else:
+            print(f"{self._gap}{result!r}")
+            self._gap = "\n"
+        sys.stdout.flush()  # before any error that follows on the other stream
+
+    def record(self, fields: dict[str, Any]) -> None:
+        import json
+
+        print(json.dumps(fields, ensure_ascii=False, default=str))
+
+
+def report(error: BnError) -> None:
+    """A mistake with a place starts with that place, where editors look for it."""
+    print("\n\n".join(f"{'' if one.place else 'error: '}{one}" for one in error.problems), file=sys.stderr)
+
+
+@contextmanager
+def printing_notes(quiet: bool) -> Iterator[None]:
+    import logging
+
+    from bnlang.reporting import notes
+
+    class Labelled(logging.Formatter):
+        def format(self, record: logging.LogRecord) -> str:
+            label = "note" if record.levelno < logging.WARNING else "warning"
+            return f"{label}: " + "\n".join(map(visible, record.getMessage().split("\n")))
+
+    handler, level = logging.StreamHandler(), notes.level
+    handler.setFormatter(Labelled())
+    notes.addHandler(handler)
+    notes.setLevel(logging.WARNING if quiet else logging.INFO)
+    try:
+        yield
+    finally:
+        notes.removeHandler(handler)
+        notes.setLevel(level)
+
+
+def use_utf8() -> None:
+    """Models and data are UTF-8 in any locale, and so is what is said about them."""
+    for name in ("stdout", "stderr"):
+        stream = getattr(sys, name)
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        elif stream is None:  # closed by the caller
+            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
+
+
+def close() -> None:
+    """Drop what a full disk or a closed pipe would not take, or Python would complain of it again as it exits."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

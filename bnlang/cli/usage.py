@@ -1,0 +1,217 @@
+"""What each command takes. An option that is not given is not passed on, so its default stands once, in the API."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
+
+from bnlang import __version__
+from bnlang.errors import BnError, clipped, suggestion
+
+
+class Argument:
+    def __init__(self, flags: str, metavar: str, help: str, **settings: Any) -> None:
+        """An argument with neither a `metavar` nor `choices` is a switch."""
+        self.flags = flags.split()
+        shape = {"metavar": metavar} if metavar else {} if "choices" in settings else {"action": "store_true"}
+        self.settings = {"help": help, **shape, **settings}
+
+
+class Command(NamedTuple):
+    summary: str
+    arguments: Sequence[Argument]
+    examples: Sequence[str]
+
+
+MODEL = Argument("model", "MODEL", "a .bn file, or BIF, XMLBIF, NET, XDSL, UAI or DNE")
+DATA = Argument("data", "DATA", "CSV, TSV, xlsx or Parquet files; - is standard input", nargs="+")
+TARGET = Argument("--target", "VAR", "the variable to predict", required=True)
+OUTPUT = Argument("-o --output", "OUT", "the file to write, in the format of its extension (default: standard output)")
+SEED = Argument("--seed", "N", "for whatever is random (default: 0)", type=int)
+GIVEN = Argument("--given", "EVIDENCE", "findings, as in a query: 'a=1, do(b=2)'")
+MAX_MEMORY = Argument("--max-memory", "SIZE", "refuse a plan that needs more (default: 2G)")
+WEIGHT = Argument("--weight", "COLUMN", "how many cases each row stands for")
+METHODS = ("naive", "normal", "tan", "tree", "greedy", "search", "auto")
+READING = (
+    Argument("--sheet", "NAME", "the sheet of an xlsx workbook"),
+    Argument("--encoding", "NAME", "of text that is not UTF-8, such as gbk or latin-1"),
+    Argument(
+        "--unknown",
+        "",
+        "a label that is no state is an error (the default), is missing, or in learning becomes a state",
+        choices=("error", "missing", "add"),
+    ),
+)
+ESTIMATING = (
+    Argument("--alpha", "A", "add this to each count (default: the model's prior, or 1)", type=float),
+    Argument("--bdeu", "N", "use a BDeu prior, worth this many cases", type=float),
+    Argument("--variance", "", "divide by n (the default) or by n - 1", choices=("mle", "unbiased")),
+    Argument("--hidden", "VAR", "a variable with no column, for EM to learn (repeatable)", action="append"),
+    WEIGHT,
+    SEED,
+)
+LEARNING = (
+    *ESTIMATING,
+    Argument("--update", "", "add to the statistics in the model"),
+    Argument("--confidence", "N", "in an update, a row of written probabilities counts as N cases", type=float),
+    Argument("--cluster", "ADDRESS", "count on this Dask scheduler's workers"),
+    *READING,
+)
+EVERYWHERE = (
+    Argument("--json", "", "print one JSON object a line, at full precision"),
+    Argument("-q --quiet", "", "leave out notes, but not warnings"),
+)
+
+COMMANDS = {
+    "query": Command(
+        "answer the queries given, or else the file's own",
+        (
+            MODEL,
+            Argument("queries", "QUERY", "P, MAP, decide, independent, explain, information and others", nargs="*"),
+            Argument("--trace", "", "show each step of the elimination"),
+            Argument("--order", "A,B", "eliminate these variables first, in this order"),
+            Argument("--samples", "N", "estimate from this many samples, with standard errors", type=int),
+            SEED,
+            MAX_MEMORY,
+        ),
+        ('weather.bn "P(r | p=0)" "MAP(* | r=1)"', 'weather.bn "P(r | m=0)" --trace --order w,p'),
+    ),
+    "check": Command(
+        "report every mistake in models, and run their asserts",
+        (Argument("models", "MODEL", MODEL.settings["help"], nargs="+"), MAX_MEMORY),
+        ("weather.bn pump.bn",),
+    ),
+    "show": Command(
+        "print a model's tables as probabilities, under a summary",
+        (MODEL, Argument("variables", "VAR", "only the tables of these", nargs="*")),
+        ("pump.bn flow trip",),
+    ),
+    "learn": Command(
+        "estimate from data every table that is not fixed",
+        (MODEL, DATA, OUTPUT, *LEARNING),
+        ("watermelon.bn watermelon.csv -o learned.bn", "learned.bn more.csv --update -o learned.bn"),
+    ),
+    "discover": Command(
+        "find a structure in data, and learn its tables",
+        (
+            DATA,
+            OUTPUT,
+            Argument("--target", "VAR", "build a classifier for this column"),
+            Argument("--method", "", "how to search (default: search, or auto with a target)", choices=METHODS),
+            Argument("--score", "", "what the search maximises (default: bic)", choices=("bic", "bdeu")),
+            Argument("--start", "MODEL", "a model whose declarations and edges are kept"),
+            Argument("--ignore", "COLUMN", "leave this column out (repeatable)", action="append"),
+            Argument("--forbid", "EDGE", "never add this edge: 'a->b' (repeatable)", action="append"),
+            Argument("--max-parents", "N", "the most parents that a variable may get", type=int),
+            *LEARNING,
+        ),
+        ("churn.csv --target churn -o churn.bn", "survey.csv --forbid 'income->age' --max-parents 3"),
+    ),
+    "predict": Command(
+        "add to each row its prediction, the probabilities and any action",
+        (MODEL, DATA, TARGET, OUTPUT, *READING, MAX_MEMORY),
+        ("fish.bn fish-test.csv --target fish -o predictions.csv",),
+    ),
+    "evaluate": Command(
+        "score a model as a classifier, beside a baseline",
+        (
+            MODEL,
+            DATA,
+            TARGET,
+            Argument("--holdout", "SHARE", "relearn the tables, and score on this share of the rows", type=float),
+            Argument("--folds", "K", "cross-validate, relearning the tables in each fold", type=int),
+            Argument("--method", "", "also rediscover the structure in each split", choices=METHODS),
+            *ESTIMATING,
+            *READING,
+            MAX_MEMORY,
+        ),
+        ("fish.bn fish-test.csv --target fish", "churn.bn churn.csv --target churn --folds 10"),
+    ),
+    "sample": Command(
+        "draw exact samples, a row each",
+        (MODEL, Argument("-n", "N", "how many", type=int, required=True), GIVEN, OUTPUT, SEED, MAX_MEMORY),
+        ("pump.bn -n 1000 --given flow=none -o cases.csv",),
+    ),
+    "draw": Command(
+        "draw the network",
+        (
+            MODEL,
+            Argument("-o --output", "OUT", "an svg, png, pdf or dot file", required=True),
+            Argument("--tables", "", "with each variable's table"),
+            Argument("--factors", "", "as a factor graph"),
+            Argument("--marginals", "", "with each variable's distribution as bars, as --given implies"),
+            GIVEN,
+            MAX_MEMORY,
+        ),
+        ("weather.bn --tables -o weather.pdf", "pump.bn --given flow=none -o pump.svg"),
+    ),
+    "plot": Command(
+        "plot a classifier's densities and posteriors; with data, its regions, ROC and calibration",
+        (
+            MODEL,
+            TARGET,
+            Argument("--data", "DATA", DATA.settings["help"], nargs="+"),
+            Argument("-o --output", "OUT", "an svg, png or pdf file", required=True),
+            WEIGHT,
+            SEED,
+            *READING,
+            MAX_MEMORY,
+        ),
+        ("fish.bn --target fish --data fish-test.csv -o fish.png",),
+    ),
+    "convert": Command(
+        "write a model in another format",
+        (
+            Argument("model", "IN", MODEL.settings["help"]),
+            Argument("output", "OUT", "any of those but DNE, by its extension; - prints .bn text"),
+        ),
+        ("alarm.bif.gz alarm.bn",),
+    ),
+    "diff": Command(
+        "list what changed between two models, and which answers moved",
+        (Argument("old", "OLD", "the model before"), Argument("new", "NEW", "the model after"), MAX_MEMORY),
+        ("fish.bn learned.bn",),
+    ),
+    "repl": Command(
+        "type statements and queries, with history and completion",
+        (Argument("model", "MODEL", "the model to start from", nargs="?"), MAX_MEMORY),
+        ("weather.bn",),
+    ),
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str, epilog: str, **settings: Any) -> None:
+        # With a width of its own, argparse does not import shutil and three compressors to measure the terminal.
+        layout = partial(argparse.RawDescriptionHelpFormatter, max_help_position=30, width=100)
+        super().__init__(prog, None, description, epilog, formatter_class=layout, allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise BnError(clipped(message, 300), f"`{self.prog} --help` lists the options, with an example")
+
+
+def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command's name, and the options given. Only that command's parser is built."""
+    name, *rest = arguments or ["--help"]
+    if name not in COMMANDS:
+        if name.startswith("-"):
+            _overview().parse_args([name])
+        raise BnError(f"there is no command {clipped(name)}", suggestion(name, COMMANDS, "commands"))
+    command = COMMANDS[name]
+    examples = "".join(f"\n  bnlang {name} {example}" for example in command.examples)
+    description = f"{command.summary[0].upper()}{command.summary[1:]}."
+    parser = _Parser(f"bnlang {name}", description, f"example:{examples}", argument_default=argparse.SUPPRESS)
+    for argument in (*command.arguments, *EVERYWHERE):
+        parser.add_argument(*argument.flags, **argument.settings)
+    return name, vars(parser.parse_intermixed_args(rest))
+
+
+def _overview() -> _Parser:
+    commands = "".join(f"\n  {name:10}{command.summary}" for name, command in COMMANDS.items())
+    example = 'example:\n  bnlang query weather.bn "P(r | p=0)"\n\n`bnlang COMMAND --help` has the options of each.'
+    parser = _Parser("bnlang", f"A small, readable language for Bayesian networks.\n\ncommands:{commands}", example)
+    parser.usage = "bnlang COMMAND ..."
+    parser.add_argument("--version", action="version", version=f"bnlang {__version__}")
+    return parser
