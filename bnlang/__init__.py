@@ -1,9 +1,13 @@
 """A small, readable language for Bayesian networks."""
 
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, TooLarge
-from bnlang.model import Model, discover, from_arrays, load, loads
+
+if TYPE_CHECKING:
+    from bnlang.interpreter import Interpreter
+    from bnlang.model import Model, discover, from_arrays, load, loads
 
 __version__ = "0.1.0"
 
@@ -11,6 +15,7 @@ __all__ = [
     "BnError",
     "DataError",
     "ImpossibleEvidence",
+    "Interpreter",
     "Model",
     "TooLarge",
     "discover",
@@ -18,6 +23,17 @@ __all__ = [
     "load",
     "loads",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The API is imported on first use, so that the command line is running before numpy loads."""
+    if name not in __all__:
+        raise AttributeError(f"module 'bnlang' has no attribute {name!r}")
+    return getattr(import_module("bnlang.interpreter" if name == "Interpreter" else "bnlang.model"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
 
 
 def load_ipython_extension(ipython: Any) -> None:

@@ -373,6 +373,14 @@ _TEXT_EXTENSIONS = ("bn", "txt", "")
 _MOST_SHOWN = 300  # variables in a notebook's picture: laying out more would hold up the cell
 
 
+def check_extension(path: FilePath) -> None:
+    """Refuse a name that no model can be saved under, before any long work."""
+    if files.extension(path) not in _TEXT_EXTENSIONS:
+        from bnlang.formats import check_writable
+
+        check_writable(path)
+
+
 def load(path: FilePath) -> Model:
     """Read a model in any format, by its extension."""
     file = arguments.path(path)
@@ -406,7 +414,7 @@ def discover(
     *,
     target: str | None = None,
     method: str | None = None,
-    score: str = "bic",
+    score: str | None = None,
     start: Model | FilePath | None = None,
     ignore: Names = (),
     forbid: Sequence[str | tuple[str, str]] | str = (),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,12 @@ class Tail(NamedTuple):
     variable: str
     low: float
     high: float
+    closed: bool = False  # <= or >=, which differs only for a variable that has one value
+
+    def holds(self, values: Any) -> Any:
+        if self.closed:
+            return (self.low <= values) & (values <= self.high)
+        return (self.low < values) & (values < self.high)
 
 
 Finding = Observed | Weighted

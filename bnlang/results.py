@@ -34,6 +34,16 @@ class Trace(NamedTuple):
     cost: int  # multiplications
     peak_bytes: int
 
+    def fields(self) -> dict[str, Any]:
+        def factor(one: TraceFactor) -> dict[str, Any]:
+            return {"label": one.label, "variables": [axis.name for axis in one.variables], "values": one.values}
+
+        steps = [
+            step._asdict() | {"inputs": list(map(factor, step.inputs)), "output": factor(step.output)}
+            for step in self.steps
+        ]
+        return self._asdict() | {"steps": steps}
+
 
 class Result:
     # "text" and "html". Rendering lies above this module, so the API layer fills them in.
@@ -45,7 +55,8 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         estimate = {} if self.effective_samples is None else {"effective_samples": self.effective_samples}
-        return plain(self.fields() | estimate)
+        traces = {"traces": [trace.fields() for trace in self.traces]} if self.traces else {}
+        return plain(self.fields() | estimate | traces)
 
     def fields(self) -> dict[str, Any]:
         raise NotImplementedError

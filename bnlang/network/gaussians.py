@@ -62,9 +62,8 @@ class GaussianTable(Table):
         real = set(self.real_parents)
         return tuple(parent for parent in self.parents if parent not in real)
 
-    def normals(self, unbiased: bool, parent_centre: np.ndarray, parent_spread: np.ndarray) -> Normals:
-        """The densities, by the rules for degenerate data. The real parents' overall moments give the scale."""
-        centre, spread = self._overall(parent_centre, parent_spread)
+    def normals(self, unbiased: bool, centre: np.ndarray, spread: np.ndarray) -> Normals:
+        """The densities, by the rules for degenerate data, given the children's overall means and variances."""
         constant = spread == 0
         overall = np.where(constant, 1.0, spread)
         lost = len(self.real_parents) + 1  # degrees of freedom that the mean takes
@@ -79,7 +78,7 @@ class GaussianTable(Table):
         slopes = np.where(empty[..., None, None], 0.0, self.slopes)
         return Normals(mean, slopes, _floored(cov, overall, sampled), constant, centre, spread)
 
-    def _overall(self, parent_centre: np.ndarray, parent_spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def overall(self, parent_centre: np.ndarray, parent_spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each child's mean and variance over all rows, by the law of total variance."""
         width = len(self.children)
         weights = np.nan_to_num(self.n, nan=1.0).ravel()

@@ -1,0 +1,251 @@
+"""One elimination for many rows, which are one more axis of its plan.
+
+An observed cell is a gather from its table, a missing one a vector of ones, and a real one a likelihood.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnlang.inference import measurements
+from bnlang.inference.contraction import LOGS, PLAIN, Arithmetic
+from bnlang.inference.engine import Engine
+from bnlang.inference.evidence import logs_of
+from bnlang.inference.execution import TRUSTED, run
+from bnlang.inference.folding import fold
+from bnlang.inference.gaussians import Equations
+from bnlang.inference.lowering import ROW, Factor, Lowered
+from bnlang.inference.plan import Plan, check_memory
+from bnlang.threads import in_parallel
+
+Columns = Mapping[str, np.ndarray]
+
+_CACHE_CELLS = 2**17  # for a chunk's largest table
+_MOST_ROWS = 2**14
+
+
+class Pattern(NamedTuple):
+    """How a batch's columns are observed."""
+
+    complete: str  # discrete or real, with no cell missing
+    padded: str  # discrete and childless, with gaps: a slice of ones in its table stands for a missing cell
+    partial: str  # others that may have gaps
+
+    @classmethod
+    def of(cls, lowered: Lowered, columns: Columns) -> Pattern:
+        complete = padded = partial = ""
+        for symbol, column in columns.items():
+            childless = len(lowered.touching[symbol]) == 1
+            if symbol in lowered.sizes:
+                if column.min() >= 0:
+                    complete += symbol
+                elif childless:
+                    padded += symbol
+                else:
+                    partial += symbol
+            elif childless or symbol in lowered.constants or _shares_one_table(lowered, symbol) or np.isnan(column).any():
+                partial += symbol  # looking for gaps is a pass over the data, which only pays if it splits a group
+            else:
+                complete += symbol
+        return cls(complete, padded, partial)
+
+
+class Gather:
+    """A table with its observed axes last and flat, from which each row takes its own slice."""
+
+    def __init__(self, factor: Factor, observed: Mapping[str, int]) -> None:
+        axes, values = factor
+        self.keys = [(variable, observed[variable]) for variable in axes if variable in observed]
+        free = "".join(variable for variable in axes if variable not in observed)
+        self.order = [axes.index(variable) for variable in free + "".join(variable for variable, _ in self.keys)]
+        self.scope = free + ROW * bool(self.keys)
+        self.values = self.arranged(values)
+
+    def arranged(self, values: np.ndarray) -> np.ndarray:
+        moved = values.transpose(self.order)
+        return moved.reshape(*moved.shape[: len(self.scope) - 1], -1).copy() if self.keys else values
+
+    @cached_property
+    def logs(self) -> np.ndarray:
+        return logs_of(self.values)
+
+    def index(self, codes: Columns) -> np.ndarray:
+        index = codes[self.keys[0][0]]
+        for variable, size in self.keys[1:]:
+            index = index * size
+            index += codes[variable]
+        return index
+
+
+class Program(NamedTuple):
+    """A plan whose leaves are tables, then the partly observed variables' indicators, then likelihoods, then ones."""
+
+    gathers: list[Gather]
+    plan: Plan
+
+
+class Chunk(dict[int, Any]):
+    """The slots for some rows. A leaf is made when a step first reads it, so few are in memory at once."""
+
+    def __init__(self, batch: Batch, program: Program, columns: Columns, rows: slice, arithmetic: Arithmetic) -> None:
+        self.batch, self.program, self.arithmetic = batch, program, arithmetic
+        self.count = rows.stop - rows.start
+        self.cells = _Cells(batch, columns, rows)
+        self.log_scale: Any = 0.0
+        self.values = run(program.plan, self, arithmetic, not batch.holds_slots)
+
+    def __missing__(self, slot: int) -> np.ndarray:
+        leaf = self._leaf(slot)
+        if self.batch.holds_slots:
+            self[slot] = leaf
+        return leaf
+
+    def _leaf(self, slot: int) -> np.ndarray:
+        batch, gathers, in_logs = self.batch, self.program.gathers, self.arithmetic.in_logs
+        if slot < len(gathers):
+            gather = gathers[slot]
+            table = gather.logs if in_logs else gather.values
+            return table.take(gather.index(self.cells), -1, mode="clip") if gather.keys else table
+        slot -= len(gathers)
+        if slot < len(batch.partial):
+            codes = self.cells[batch.partial[slot]]
+            fits = (np.arange(batch.sizes[batch.partial[slot]])[:, None] == codes) | (codes < 0)
+            return np.where(fits, 0.0, -np.inf) if in_logs else fits.astype(float)
+        slot -= len(batch.partial)
+        if slot < len(batch.likelihoods):
+            logs, largest = measurements.scaled_logs(batch.likelihoods[slot], self.cells, self.reals, self.count)
+            self.log_scale = self.log_scale + largest
+            return logs if in_logs else np.exp(logs, out=logs)
+        return np.full(self.count, 0.0 if in_logs else 1.0)
+
+    @cached_property
+    def reals(self) -> dict[str, np.ndarray]:
+        return {real: self.cells.columns[real][self.cells.rows] for real in self.batch.reals}
+
+    def totals(self) -> np.ndarray:
+        """Each row's sum over the kept variable, in this chunk's arithmetic."""
+        if self.values.ndim == 1:
+            return self.values
+        return np.logaddexp.reduce(self.values) if self.arithmetic.in_logs else self.values.sum(0)
+
+    def row_logs(self) -> np.ndarray:
+        return (self.totals() if self.arithmetic.in_logs else np.log(self.totals())) + self.log_scale
+
+
+class Batch:
+    """The product of some variables' families for each row, summed down to `keep`."""
+
+    def __init__(
+        self, engine: Engine, owners: str, pattern: Pattern, keep: str, rows: int, holds_slots: bool = False
+    ) -> None:
+        self.engine, self.keep, self.holds_slots = engine, keep + ROW, holds_slots
+        lowered = engine.lowered
+        self.owners = "".join(owner for owner in owners if owner in lowered.sizes)
+        self.padded = set(pattern.padded)
+        self.observed = {v: lowered.sizes[v] + (v in self.padded) for v in pattern.complete + pattern.padded if v in lowered.sizes}
+        self.sizes = {**lowered.sizes, **self.observed, ROW: min(max(rows, 2), 256)}
+        mine = set(self.owners)
+        self.partial = [variable for variable in pattern.partial if variable in mine]
+        self.reals = [real for real in pattern.complete + pattern.partial if real in lowered.reals]
+        self.likelihoods = self._likelihoods([owner for owner in owners if owner in lowered.reals], pattern)
+        factors = [(lowered.families[owner], self.table(owner, lowered.factors[owner][1])) for owner in self.owners]
+        gathers = [Gather(factor, self.observed) for factor in factors]
+        scopes = self._scopes(gathers)
+        variables = [variable for variable in dict.fromkeys("".join(scopes)) if variable not in self.keep]
+        runs = rows / self.sizes[ROW] * (30 if holds_slots else 1)
+        plan = engine.plan(scopes, variables, self.keep, sizes=self.sizes, runs=runs, stepwise=True)
+        self.careful = self.quick = Program(gathers, plan)
+        self.fit(plan)
+        if not holds_slots and rows >= 64:
+            self.quick = self._folded(factors, min(rows, 2**15))
+
+    def table(self, owner: str, values: np.ndarray) -> np.ndarray:
+        return np.concatenate([np.ones((*values.shape[:-1], 1)), values], -1) if owner in self.padded else values
+
+    def fit(self, plan: Plan) -> None:
+        """Choose the rows of a chunk: enough to hide Python's overhead, few enough for the cache and the memory limit."""
+        fixed, both = (_with_rows(plan, rows).peak_cells(not self.holds_slots) for rows in (0, 1))
+        fixed += max((one.fixed_cells for one in self.likelihoods), default=0)
+        each = max(both - fixed, 1) + max((one.row_cells for one in self.likelihoods), default=0)
+        check_memory(fixed + each, self.engine.max_memory)
+        room = min(self.engine.max_memory // 8 - fixed, 2**25) // 2
+        work = max(plan.cost // self.sizes[ROW] // len(plan.steps), 1)  # of a mean step, for each row
+        self.rows = int(max(min(room // each, _MOST_ROWS, max(_CACHE_CELLS // work, 32)), 1))
+        self.is_parallel = fixed + each <= self.engine.max_memory // 16
+
+    @property
+    def size(self) -> int:
+        return sum(gather.values.nbytes + 2000 for gather in self.careful.gathers + self.quick.gathers)
+
+    def map(self, columns: Columns, count: int, finish: Callable[[Chunk, slice], Any]) -> Iterable[Any]:
+        """What `finish` makes of each chunk, in order. If the first needs logs, the others start with them."""
+        size = -(-count // -(-count // self.rows))
+        parts = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+        if len(parts) == 1:
+            return [finish(self._chunk(columns, parts[0], PLAIN), parts[0])]
+        arithmetic = self._chunk(columns, slice(0, 1), PLAIN).arithmetic if len(parts) > 8 else PLAIN
+
+        def work(rows: slice) -> Any:
+            return finish(self._chunk(columns, rows, arithmetic), rows)
+
+        return in_parallel(work, parts) if self.is_parallel else map(work, parts)
+
+    def regrouped(self, equations: Mapping[str, Equations]) -> list[measurements.Likelihood]:
+        return list(measurements.groups(self.engine.lowered, self._grouped, equations, self.observed, self._complete))
+
+    def _chunk(self, columns: Columns, rows: slice, arithmetic: Arithmetic) -> Chunk:
+        if arithmetic is PLAIN:
+            chunk = Chunk(self, self.quick, columns, rows, PLAIN)
+            if chunk.totals().min() > TRUSTED:
+                return chunk
+            del chunk
+        return Chunk(self, self.careful, columns, rows, LOGS)
+
+    def _likelihoods(self, reals: list[str], pattern: Pattern) -> list[measurements.Likelihood]:
+        measured = set(self.reals)
+        candidates = [] if self.holds_slots else [real for real in reals if real in measured]
+        leaves, taken = measurements.plain_leaves(self.engine.lowered, candidates, self.observed)
+        self._grouped, self._complete = [real for real in reals if real not in taken], set(pattern.complete)
+        return [*leaves, *self.regrouped(self.engine.equations)]
+
+    def _scopes(self, gathers: list[Gather]) -> list[str]:
+        scopes = [gather.scope for gather in gathers] + [variable + ROW for variable in self.partial]
+        scopes += [likelihood.scope + ROW for likelihood in self.likelihoods]
+        return scopes if any(ROW in scope for scope in scopes) else [*scopes, ROW]
+
+    def _folded(self, factors: list[Factor], budget: int) -> Program:
+        moving = "".join([*self.partial, *(likelihood.scope for likelihood in self.likelihoods)])
+        order = list(self.careful.plan.eliminated.values())
+        folded, left = fold(factors, order, self.observed, self.sizes, budget, moving)
+        gathers = [Gather(factor, self.observed) for factor in folded]
+        return Program(gathers, Plan(self._scopes(gathers), self.sizes).eliminate(left, self.keep))
+
+
+class _Cells(dict[str, np.ndarray]):
+    """Some rows of each discrete column, as indices into the tables."""
+
+    def __init__(self, batch: Batch, columns: Columns, rows: slice) -> None:
+        self.padded, self.columns, self.rows = batch.padded, columns, rows
+
+    def __missing__(self, variable: str) -> np.ndarray:
+        codes = self.columns[variable][self.rows].astype(np.int32)
+        return codes + 1 if variable in self.padded else codes
+
+
+def by_symbol(lowered: Lowered, columns: Columns) -> dict[str, np.ndarray]:
+    return {lowered.symbols[name]: column for name, column in columns.items()}
+
+
+def _shares_one_table(lowered: Lowered, real: str) -> bool:
+    return all(lowered.reals[other] is lowered.reals[real] for other in lowered.touching[real])
+
+
+def _with_rows(plan: Plan, rows: int) -> Plan:
+    other = copy.copy(plan)
+    other.sizes = {**plan.sizes, ROW: rows}
+    return other

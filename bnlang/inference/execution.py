@@ -1,0 +1,68 @@
+"""Running a plan, and the one home of underflow.
+
+Every leaf is at most 1, so whatever underflows on the way changes a total by less than 1e-300. A plan is therefore
+run in plain numbers first, and its total says whether that was good enough. If not, it is run again in logs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bnlang.inference.contraction import PLAIN, Arithmetic
+from bnlang.inference.plan import DIRECT_CELLS, Plan
+
+TRUSTED = 1e-200  # above this total, underflow has cost each posterior less than 1e-100
+
+Slots = Any  # arrays by slot: a list, or a dict that makes its leaves when they are first read
+
+
+def run(plan: Plan, slots: Slots, arithmetic: Arithmetic = PLAIN, frees: bool = True) -> np.ndarray:
+    """Fill the slot of each step, and return the last. Unless it `frees` them, all slots stay for a way back."""
+    small, large = arithmetic.sums
+    first_max = plan.first_max
+    slot = plan.leaves
+    for inputs, subscripts, cells in plan.steps:
+        if slot == first_max:
+            small, large = arithmetic.maxima
+        if cells <= DIRECT_CELLS:
+            slots[slot] = small(subscripts, *[slots[one] for one in inputs])
+        else:
+            slots[slot] = large(subscripts, *[slots[one] for one in inputs])
+            if frees:
+                for one in inputs:
+                    slots[one] = None
+        slot += 1
+    return slots[slot - 1]
+
+
+def trace_back(
+    plan: Plan, slots: Slots, arithmetic: Arithmetic, first: int, choose: Callable[[np.ndarray], Any]
+) -> dict[str, Any]:
+    """States for the variables that the steps from slot `first` on did away with, the last one first.
+
+    `choose` gets a variable's weights given the later choices, on the last axis. It may give one state or an array.
+    """
+    chosen: dict[str, Any] = {}
+    combine = np.add if arithmetic.in_logs else np.multiply
+    for slot, variable in reversed(plan.eliminated.items()):
+        if slot < first:
+            break
+        weights = None
+        for one in plan.steps[slot - plan.leaves][0]:
+            scope = plan.scopes[one]
+            values = slots[one].swapaxes(scope.index(variable), -1)
+            values = values[tuple([chosen[other] for other in scope.replace(variable, scope[-1])[:-1]])]
+            weights = values if weights is None else combine(weights, values)
+        chosen[variable] = choose(weights)  # type: ignore[arg-type]
+    return chosen
+
+
+def normalised(values: np.ndarray, in_logs: bool, axes: tuple[int, ...] | int | None = None) -> np.ndarray:
+    """Probabilities that sum to 1 over these axes, or NaN where all are 0."""
+    with np.errstate(invalid="ignore"):
+        if in_logs:
+            values = np.exp(values - values.max(axes, keepdims=True))
+        return values / values.sum(axes, keepdims=True)

@@ -1,0 +1,116 @@
+"""`P(* | p=0)`: every variable's posterior, from one pass forwards and one back."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from bnlang.errors import TooLarge
+from bnlang.inference.backward import Backward
+from bnlang.inference.distributions import mixture
+from bnlang.inference.elimination import Elimination, Outcome
+from bnlang.inference.engine import Engine
+from bnlang.inference.evidence import Evidence
+from bnlang.inference.pruning import ancestry
+from bnlang.queries import MarginalsQuery
+from bnlang.results import Distribution, Marginals, RealDistribution
+
+_CHEAP_CELLS = 3_000  # for each variable: below this, planning anew costs more than slicing the evidence saves
+
+
+class Sweep:
+    """A plan for the posteriors of many variables: arrays for discrete ones, and (mean, sd) for real ones."""
+
+    def __init__(self, engine: Engine, targets: str, evidence: Evidence, runs: float = 3) -> None:
+        lowered = engine.lowered
+        owners = ancestry(lowered, targets + evidence.known + "".join(evidence.weights), evidence.intervened)
+        self.elimination = Elimination(engine, "".join(sorted(owners)), evidence, holds_slots=True, runs=runs)
+        self.backward = Backward(self.elimination.plan)
+        self.discrete = [target for target in targets if target in lowered.sizes]
+        self.reals = set(targets).intersection(lowered.reals)
+        groups = self.elimination.groups
+        self.groups = {slot: group for slot, group in groups.items() if self.reals.intersection(group.reals)}
+        self.wanted = self.backward.marginals(self.discrete)
+        self.wanted += [self.backward.posterior(slot, group.scope) for slot, group in self.groups.items()]
+        engine.check_fits(self.backward)
+        self.sizes = [lowered.sizes[target] for target in self.discrete]
+        self.starts = [0, *accumulate(self.sizes)]
+
+    def run(self, evidence: Evidence) -> dict[str, Any]:
+        arrays = possible(self.elimination, evidence).backwards(self.backward, self.wanted)
+        found: dict[str, Any] = {}
+        if self.discrete:  # once more to a sum of 1, so that certainty is exactly that
+            flat = np.concatenate(arrays[: len(self.discrete)])
+            flat /= np.add.reduceat(flat, self.starts[:-1]).repeat(self.sizes)
+            found = {target: flat[a:b] for target, a, b in zip(self.discrete, self.starts, self.starts[1:])}
+        for group, weights in zip(self.groups.values(), arrays[len(self.discrete) :]):
+            solution = group.solve(evidence.states, evidence.values)
+            for real in self.reals.intersection(group.reals):
+                mean, sd = mixture(weights / weights.sum(), solution, real, group.shape)
+                found[real] = float(mean) + group.centres[real], float(sd)
+        return found
+
+
+def marginals(engine: Engine, query: MarginalsQuery) -> Marginals:
+    lowered = engine.lowered
+    evidence = Evidence.of(lowered, query.evidence)
+    given = {finding.variable for finding in query.evidence if lowered.symbols[finding.variable] not in evidence.weights}
+    asked = {lowered.symbols[name]: variable for name, variable in engine.network.variables.items() if name not in given}
+    found = posteriors(engine, "".join(asked), evidence)
+    return Marginals(
+        {
+            variable.name: Distribution((variable,), found[symbol])
+            if variable.states
+            else RealDistribution(variable.name, *found.get(symbol, (lowered.centres[symbol], 0.0)))
+            for symbol, variable in asked.items()
+        }
+    )
+
+
+def posteriors(engine: Engine, targets: str, evidence: Evidence) -> dict[str, Any]:
+    """At least these unobserved variables' posteriors. If they do not fit in one plan, each half prunes its own."""
+    if sweep := whole_sweep(engine, evidence):
+        return sweep.run(as_weights(engine, evidence))
+    key = Sweep, targets, *evidence.pattern
+    try:
+        sweep = engine.compiled.get(key)
+        if sweep is None:
+            sweep = Sweep(engine, targets, evidence)
+            engine.keep(key, sweep, 3 * sweep.elimination.size)
+    except TooLarge:
+        if len(targets) < 2:
+            raise
+        ordered, half = "".join(sorted(targets)), len(targets) // 2
+        return posteriors(engine, ordered[half:], evidence) | posteriors(engine, ordered[:half], evidence)
+    return sweep.run(evidence)
+
+
+def whole_sweep(engine: Engine, evidence: Evidence) -> Sweep | None:
+    """One plan for the whole network that serves any evidence, given as weights, if the network is that cheap."""
+    lowered = engine.lowered
+    if lowered.centres or evidence.intervened or engine.is_watched or not lowered.sizes:
+        return None
+    if engine.tree.order.cost > min(_CHEAP_CELLS * len(lowered.sizes), engine.max_memory / 100):
+        return None
+    if (sweep := engine.compiled.get(Sweep)) is None:
+        sweep = engine.keep(Sweep, Sweep(engine, "".join(lowered.sizes), Evidence({})), 0)
+    return sweep
+
+
+def as_weights(engine: Engine, evidence: Evidence) -> Evidence:
+    weights = dict(evidence.weights)
+    for variable, state in evidence.states.items():
+        weights[variable] = logs = np.empty(engine.lowered.sizes[variable])
+        logs.fill(-np.inf)
+        logs[state] = 0
+    return Evidence({}, weights=weights, log_scale=evidence.log_scale)
+
+
+def possible(elimination: Elimination, evidence: Evidence) -> Outcome:
+    """The run of an elimination that has all of the evidence in it."""
+    outcome = elimination.run(evidence)
+    if outcome.log_total == -np.inf:
+        raise evidence.impossible(elimination.engine.lowered)
+    return outcome

@@ -1,0 +1,136 @@
+"""Elimination orders from scopes and sizes alone, searched with effort in proportion to the work at stake."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from heapq import heapify, heappop, heappush
+from random import Random
+from typing import NamedTuple
+
+Graph = dict[str, set[str]]
+Score = Callable[[str, Graph, Mapping[str, int]], float]
+
+# What a pass costs for each variable, in the cells that a contraction gets through in that time.
+QUICK_PASS = 6_000
+_CAREFUL_PASS = 40_000
+_MOST_PASSES = 24
+_HOPELESS = 10**14  # cells: no retry will bring this within reach
+_WIDEST = 40  # a variable with more neighbours makes a table that no machine holds, so it is not worth scoring
+
+
+class Order(NamedTuple):
+    variables: list[str]
+    cost: float  # cells
+    neighbours: Graph  # of each variable when its turn came
+
+
+def table_size(variable: str, graph: Graph, sizes: Mapping[str, int]) -> float:
+    return math.prod(map(sizes.__getitem__, graph[variable]))
+
+
+def weighted_fill(variable: str, graph: Graph, sizes: Mapping[str, int]) -> float:
+    """The edges that eliminating it would add, each weighing the product of its ends' sizes."""
+    near, size = graph[variable], sizes.__getitem__
+    return sum([size(one) * (sum(map(size, near - graph[one])) - size(one)) for one in near])
+
+
+def fill(variable: str, graph: Graph, sizes: Mapping[str, int]) -> float:
+    near = graph[variable]
+    return sum([len(near - graph[one]) for one in near]) - len(near)
+
+
+def search(scopes: list[str], sizes: Mapping[str, int], stages: list[list[str]], runs: float = 1) -> Order:
+    """An order for the variables of each stage in turn, for a plan that will be run about `runs` times."""
+    best = greedy(scopes, sizes, stages, table_size)
+    price = len(best.variables) * _CAREFUL_PASS
+    for attempt in range(_MOST_PASSES):
+        if best.cost * runs < price * (attempt + 1) * 2 or (attempt > 1 and best.cost > _HOPELESS):
+            break
+        noise = Random(attempt) if attempt > 1 else None
+        order = greedy(scopes, sizes, stages, fill if attempt % 2 else weighted_fill, noise, best.cost)
+        best = order if order.cost < best.cost else best
+    return best
+
+
+def greedy(
+    scopes: Iterable[str],
+    sizes: Mapping[str, int],
+    stages: list[list[str]],
+    score: Score,
+    noise: Random | None = None,
+    to_beat: float = math.inf,
+) -> Order:
+    """Always eliminate the variable of least score. Once it cannot win, the rest follow as they come, at cost inf."""
+    graph = _interactions(scopes)
+    order = Order([], 0, {})
+    cost = 0.0
+    for stage in stages:
+        bias = {variable: 1 + noise.random() if noise else 1 for variable in stage}
+
+        def entry(variable: str, bias: Mapping[str, float] = bias) -> tuple[float, float, str]:
+            if len(graph[variable]) > _WIDEST:
+                return math.inf, math.inf, variable
+            size = table_size(variable, graph, sizes)
+            return (size if score is table_size else score(variable, graph, sizes)) * bias[variable], size, variable
+
+        current = {variable: entry(variable) for variable in stage}
+        heap = list(current.values())
+        heapify(heap)
+        while current and cost < to_beat:
+            _, size, variable = best = heappop(heap)
+            if current.get(variable) is not best:
+                continue
+            del current[variable]
+            cost += size * sizes[variable]
+            order.variables.append(variable)
+            order.neighbours[variable] = graph[variable]
+            for other in _eliminate(graph, variable, score is not table_size):
+                if other in current:
+                    current[other] = entry(other)
+                    heappush(heap, current[other])
+        order.variables.extend(current)
+    return order._replace(cost=cost if cost < to_beat else math.inf)
+
+
+class EliminationTree:
+    """One good order for a whole network, which serves any part of it and any target without another search."""
+
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self._rank = {variable: rank for rank, variable in enumerate(order.variables)}
+
+    def towards(self, target: str, variables: Iterable[str]) -> list[str]:
+        """These variables, in an order that ends at `target` (if there is one) and makes no wider table."""
+        path: dict[str, None] = dict.fromkeys(target)
+        while target:  # from the target to the tree's root: that stretch is eliminated backwards
+            near = sorted(self.order.neighbours[target], key=self._rank.__getitem__)
+            path.update(dict.fromkeys(near))
+            target = near[0] if near else ""
+        wanted = set(variables)
+        return sorted(wanted.difference(path), key=self._rank.__getitem__) + [v for v in reversed(path) if v in wanted]
+
+
+def _interactions(scopes: Iterable[str]) -> Graph:
+    graph: Graph = {}
+    for scope in scopes:
+        for variable in scope:
+            graph.setdefault(variable, set()).update(scope)
+    for variable, near in graph.items():
+        near.remove(variable)
+    return graph
+
+
+def _eliminate(graph: Graph, variable: str, counts_fill: bool) -> set[str]:
+    """Join its neighbours. Returns the variables whose scores may have changed."""
+    near = graph.pop(variable)
+    changed = set(near)
+    for one in near:
+        others = graph[one]
+        others.remove(variable)
+        if counts_fill and len(others) <= _WIDEST:
+            for joined in near - others - {one}:
+                changed |= others & graph[joined]
+        others |= near
+        others.remove(one)
+    return changed

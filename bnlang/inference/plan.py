@@ -1,0 +1,158 @@
+"""Variable elimination compiled to a list of contractions, from scopes and sizes alone."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import prod
+
+from bnlang.errors import TooLarge
+from bnlang.inference.lowering import LETTERS, ROW
+
+DIRECT_CELLS = 2_000  # up to here, one einsum call is quicker than arranging matrices
+_WHOLE_CELLS = 1_200  # cells times operands: a query this small is one step
+_MOST_OPERANDS = 12
+
+# The slots that a step reads, its subscripts as einsum takes them, and the cells of its operands' joint table.
+# A plain tuple, since making these is most of a small query's time.
+Step = tuple[Sequence[int], str, int]
+
+
+class TooWide(TooLarge):
+    """A step over more variables than any memory could hold."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "this query needs a table over more than 50 variables, which is beyond any --max-memory",
+            "ask about fewer variables at once, or estimate the answer with --samples N",
+        )
+
+
+class Plan:
+    """Arrays live in numbered slots: first the leaves, which the caller fills, and then one for each step."""
+
+    def __init__(self, scopes: Iterable[str], sizes: Mapping[str, int]) -> None:
+        self.scopes = list(scopes)
+        self.sizes = sizes
+        self.leaves = len(self.scopes)
+        self.steps: list[Step] = []
+        self.eliminated: dict[int, str] = {}  # by slot: the variable of the bucket that it ends
+        self.first_max = 1 << 62  # the slot from which steps maximise and no longer sum
+        self.cost = 0  # multiplications, roughly
+
+    def cells(self, scope: Iterable[str]) -> int:
+        return prod(map(self.sizes.__getitem__, scope))
+
+    def joint(self, slots: Iterable[int]) -> str:
+        return "".join(dict.fromkeys("".join([self.scopes[slot] for slot in slots])))
+
+    def summed(self, slot: int) -> str:
+        """The variables that the step of this slot does away with."""
+        return "".join(v for v in self.joint(self.steps[slot - self.leaves][0]) if v not in self.scopes[slot])
+
+    def add(self, inputs: Sequence[int], output: str | None = None, without: str = "") -> int:
+        """Append the contraction of these slots to `output`, or else to all of their variables but one."""
+        scopes = self.scopes
+        terms = ",".join([scopes[slot] for slot in inputs])
+        joint = "".join(dict.fromkeys(terms)).replace(",", "")
+        if len(joint) > 50:
+            raise TooWide
+        cells = prod(map(self.sizes.__getitem__, joint))
+        count = len(inputs)
+        if count > 2 and (cells * count > 2 * DIRECT_CELLS or count > _MOST_OPERANDS):
+            return self.add(self._fewer(inputs), output, without)
+        if output is None:
+            output = joint.replace(without, "")
+            if ROW in output:
+                output = output.replace(ROW, "") + ROW
+        elif count == 2 and cells > DIRECT_CELLS:  # a matrix product sums only what both operands have
+            for slot, other in (inputs, inputs[::-1]):
+                needed = "".join(v for v in scopes[slot] if v in output or v in scopes[other])
+                if needed != scopes[slot]:
+                    return self.add([self.add([slot], needed), other], output)
+        subscripts = f"{terms}->{output}"
+        if ROW in joint or not joint.isascii():
+            subscripts = subscripts.translate(str.maketrans(joint, LETTERS[: len(joint)]))
+        self.steps.append((inputs, subscripts, cells))
+        self.cost += cells
+        scopes.append(output)
+        return len(scopes) - 1
+
+    def eliminate(self, order: Sequence[str], keep: str, maximised: Collection[str] = ()) -> Plan:
+        """Bucket elimination (Dechter 1999). The last slot is over `keep`. `order` has any maximised variables last."""
+        scopes = self.scopes
+        rank = dict(zip([*order, *keep], [*range(len(order)), *[len(order)] * len(keep)]))
+        rank_of = rank.__getitem__
+        buckets: list[list[int]] = [[] for _ in range(len(order) + 1)]
+        for slot, scope in enumerate(scopes):
+            buckets[min(map(rank_of, scope)) if scope else -1].append(slot)
+        for variable, bucket in zip(order, buckets):
+            if variable in maximised:
+                self.eliminated: dict[int, str] = {}  # by slot: the variable of the bucket that it ends
+        self.first_max = min(self.first_max, len(scopes))
+            slot = self.add(bucket, None, variable)
+            self.eliminated[slot] = variable
+            buckets[min(map(rank_of, scopes[slot])) if scopes[slot] else -1].append(slot)
+        if not self.steps or len(buckets[-1]) > 1 or scopes[-1] != keep:
+            self.add(buckets[-1], keep)
+        return self
+
+    def in_one_step(self, variables: Sequence[str], keep: str) -> Plan | None:
+        """The whole elimination as one call, if it is tiny."""
+        if self.leaves > _MOST_OPERANDS or self.cells(variables) * self.cells(keep) * self.leaves > _WHOLE_CELLS:
+            return None
+        self.add(range(self.leaves), keep)
+        return self
+
+    @property
+    def bound(self) -> int:
+        """More than `peak_cells`, and quick to tell."""
+        return (_MOST_OPERANDS + 2) * self.cost
+
+    def peak_cells(self, frees: bool) -> int:
+        """The most cells alive at once, with the copies that a step makes of its operands."""
+        held = peak = 0
+        for slot, (inputs, _, _) in enumerate(self.steps, self.leaves):
+            sizes = [self.cells(self.scopes[one]) for one in inputs]
+            held += self.cells(self.scopes[slot])
+            peak = max(peak, held + sum(sizes) + self.cells(self.scopes[slot]) * (slot >= self.first_max))
+            if frees:
+                held -= sum(size for one, size in zip(inputs, sizes) if one >= self.leaves)
+        return peak
+
+    def _fewer(self, inputs: Sequence[int]) -> list[int]:
+        """Multiply operands together until two are left: those over the same variables, and then the smallest."""
+        alike: dict[frozenset[str], list[int]] = {}
+        for slot in inputs:
+            alike.setdefault(frozenset(self.scopes[slot]), []).append(slot)
+        if len(alike) == 1:
+            return [self._product(inputs[:-1]), inputs[-1]]
+        waiting = [(self.cells(scope), self._product(slots), scope) for scope, slots in alike.items()]
+        while len(waiting) > 2:
+            waiting.sort(reverse=True)
+            _, slot, scope = waiting.pop()
+            near = range(max(len(waiting) - 8, 0), len(waiting))
+            cells, partner = min((self.cells(scope | waiting[index][2]), index) for index in near)
+            _, other, others = waiting.pop(partner)
+            waiting.append((cells, self.add([other, slot]), scope | others))
+        return [slot for _, slot, _ in waiting]
+
+    def _product(self, slots: Sequence[int]) -> int:
+        """A running product, so that few of its operands need be in memory at once."""
+        stride = 1 if self.cells(self.scopes[slots[0]]) * _MOST_OPERANDS > 2 * DIRECT_CELLS else _MOST_OPERANDS - 1
+        slot = slots[0]
+        for start in range(1, len(slots), stride):
+            slot = self.add([slot, *slots[start : start + stride]])
+        return slot
+
+
+def check_memory(cells: float, max_memory: int) -> None:
+    if cells * 8 > max_memory:
+        raise TooLarge(
+            f"this query needs about {_amount(cells * 8)} of memory, and the limit is {_amount(max_memory)}",
+            "raise --max-memory, ask about fewer variables at once, or estimate the answer with --samples N",
+        )
+
+
+def _amount(size: float) -> str:
+    power = min((int(size).bit_length() - 1) // 10, 4)
+    return f"{min(size, 10**300) / 1024**power:.4g} {['bytes', 'KB', 'MB', 'GB', 'TB'][power]}"

@@ -1,0 +1,67 @@
+"""Posteriors and likelihoods for many rows at once.
+
+Columns hold states' indices, with -1 for a missing cell, or floats, with NaN. A variable with no column is unobserved.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bnlang.errors import ImpossibleEvidence
+from bnlang.inference.batches import Batch, Chunk, Columns, Pattern, by_symbol
+from bnlang.inference.engine import Engine
+from bnlang.inference.pruning import ancestry, connected
+from bnlang.inference.questions import support
+
+
+def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.ndarray:
+    """(rows, states). The target's own column is no evidence."""
+    symbol = engine.lowered.symbols[target]
+    found = np.empty((count, engine.lowered.sizes[symbol]))
+    cells = by_symbol(engine.lowered, columns)
+    cells.pop(symbol, None)
+
+    def finish(chunk: Chunk, rows: slice) -> None:
+        values = chunk.values
+        if chunk.arithmetic.in_logs:
+            largest = values.max(0)
+            require_possible(largest, rows)
+            values = np.exp(values - largest)
+        np.divide(values, values.sum(0), out=found[rows].T)
+
+    if count:
+        list(_batch(engine, symbol, cells, count).map(cells, count, finish))
+    return found
+
+
+def log_likelihoods(engine: Engine, columns: Columns, count: int) -> np.ndarray:
+    cells = by_symbol(engine.lowered, columns)
+    if not count:
+        return np.zeros(0)
+    return np.concatenate(list(_batch(engine, "", cells, count).map(cells, count, lambda chunk, _: chunk.row_logs())))
+
+
+def require_possible(logs: np.ndarray, rows: slice) -> None:
+    if logs.min() == -np.inf:
+        error = ImpossibleEvidence("this row is impossible: the model gives it probability 0")
+        error.row = rows.start + int(logs.argmin())
+        raise error
+
+
+def _batch(engine: Engine, target: str, cells: Columns, count: int) -> Batch:
+    lowered = engine.lowered
+    pattern = Pattern.of(lowered, cells)
+    scale = 4 ** ((count.bit_length() + 1) // 2)  # batches of about the same size share a plan
+    key = Batch, target, pattern, scale
+    if batch := engine.compiled.get(key):
+        return batch
+    mentioned = "".join(pattern)
+    others = ancestry(lowered, target + mentioned)
+    if target:
+        owners, _ = connected(lowered, target, pattern.complete, others)
+        doubtful = [variable for variable in mentioned if variable in others and variable in lowered.excluded_states]
+        owners += support(lowered, doubtful, pattern.complete)
+    else:
+        owners = "".join(sorted(others))
+    batch = Batch(engine, owners, pattern, target, scale // 2)
+    return engine.keep(key, batch, batch.size)
