@@ -52,7 +52,9 @@ def answer(engine: Engine, query: queries.Query, options: Options = DEFAULTS) ->
 
 def verify(engine: Engine, assertion: queries.Assertion) -> Verdict:
     try:
-        verdict = _compare(engine, assertion) if isinstance(assertion, queries.Comparison) else _claim(engine, assertion)
+        verdict = (
+            _compare(engine, assertion) if isinstance(assertion, queries.Comparison) else _claim(engine, assertion)
+        )
     except BnError as error:
         raise error.at(assertion.place) from None
     verdict.title = assertion.text

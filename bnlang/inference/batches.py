@@ -48,7 +48,9 @@ class Pattern(NamedTuple):
                     padded += symbol
                 else:
                     partial += symbol
-            elif childless or symbol in lowered.constants or _shares_one_table(lowered, symbol) or np.isnan(column).any():
+            elif (
+                childless or symbol in lowered.constants or _shares_one_table(lowered, symbol) or np.isnan(column).any()
+            ):
                 partial += symbol  # looking for gaps is a pass over the data, which only pays if it splits a group
             else:
                 complete += symbol
@@ -147,7 +149,9 @@ class Batch:
         lowered = engine.lowered
         self.owners = "".join(owner for owner in owners if owner in lowered.sizes)
         self.padded = set(pattern.padded)
-        self.observed = {v: lowered.sizes[v] + (v in self.padded) for v in pattern.complete + pattern.padded if v in lowered.sizes}
+        self.observed = {
+            v: lowered.sizes[v] + (v in self.padded) for v in pattern.complete + pattern.padded if v in lowered.sizes
+        }
         self.sizes = {**lowered.sizes, **self.observed, ROW: min(max(rows, 2), 256)}
         mine = set(self.owners)
         self.partial = [variable for variable in pattern.partial if variable in mine]

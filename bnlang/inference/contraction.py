@@ -92,7 +92,11 @@ def _sum_product(subscripts: str, *operands: np.ndarray) -> np.ndarray:
     pairing, left, right = paired
     _, rows, inner, columns = pairing.sizes
     # A call to BLAS for each small matrix loses to einsum's own loop, the more so if that loop is long.
-    if inner == 1 or rows * inner * columns < (400 if pairing.run >= 32 else 12) or (pairing.run >= 32 and rows * columns == 1):
+    if (
+        inner == 1
+        or rows * inner * columns < (400 if pairing.run >= 32 else 12)
+        or (pairing.run >= 32 and rows * columns == 1)
+    ):
         return c_einsum(subscripts, *operands)
     left, right = pairing.matrices(left, right)
     return pairing.result(right.swapaxes(1, 2) @ left.swapaxes(1, 2))
@@ -109,7 +113,10 @@ def _alignment(subscripts: str) -> tuple[list[tuple[list[int], tuple[Any, ...]]]
     *terms, output = subscripts.replace("->", ",").split(",")
     joint = [letter for letter in dict.fromkeys("".join(terms)) if letter not in output] + list(output)
     views = [
-        ([term.index(letter) for letter in joint if letter in term], tuple(slice(None) if c in term else None for c in joint))
+        (
+            [term.index(letter) for letter in joint if letter in term],
+            tuple(slice(None) if c in term else None for c in joint),
+        )
         for term in terms
     ]
     return views, tuple(range(len(joint) - len(output)))

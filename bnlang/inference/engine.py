@@ -54,7 +54,9 @@ class Engine:
     def tree(self) -> ordering.EliminationTree:
         lowered = self.lowered
         scopes = [axes for axes, _ in lowered.factors.values()]
-        return ordering.EliminationTree(ordering.search(scopes, lowered.sizes, [list(lowered.sizes)], _WHOLE_ORDER_RUNS))
+        return ordering.EliminationTree(
+            ordering.search(scopes, lowered.sizes, [list(lowered.sizes)], _WHOLE_ORDER_RUNS)
+        )
 
     @property
     def is_watched(self) -> bool:

@@ -45,7 +45,9 @@ def estimate(engine: Engine, query: queries.Query, samples: int, seed: int) -> R
         case queries.DecideQuery():
             names, asks = (query.variable,), [_decision(engine, query.variable)]
         case _:
-            raise BnError("--samples estimates P(...) and decide(...); this query needs exact inference", "drop --samples")
+            raise BnError(
+                "--samples estimates P(...) and decide(...); this query needs exact inference", "drop --samples"
+            )
     tallies = [Tally(1, lambda drawn: 0), *(tally for tally, _ in asks)]
     whole, *sums = _sums(engine, lowered.spell(names), Evidence.of(lowered, query.evidence), tallies, samples, seed)
     effective = _require_enough(whole, "the evidence")
@@ -83,13 +85,17 @@ def _distribution(engine: Engine, names: tuple[str, ...], given: tuple[str, ...]
         values, errors = _shares(sums, rows)
         return Distribution(axes, values, given, errors)
 
-    return Tally(math.prod(shape), lambda drawn: np.ravel_multi_index([drawn[s] for s in symbols], shape) if shape else 0, real), finish
+    return Tally(
+        math.prod(shape), lambda drawn: np.ravel_multi_index([drawn[s] for s in symbols], shape) if shape else 0, real
+    ), finish
 
 
 def _event(engine: Engine, event: queries.Event) -> Ask:
     for part in event:
         if isinstance(part, queries.Observed) and engine.network.variables[part.variable].is_real:
-            raise BnError(f"samples cannot estimate a density, as none has {part.text}", "ask for a range, with < and >")
+            raise BnError(
+                f"samples cannot estimate a density, as none has {part.text}", "ask for a range, with < and >"
+            )
 
     def place(drawn: Drawn) -> Any:
         inside: Any = True
@@ -98,7 +104,9 @@ def _event(engine: Engine, event: queries.Event) -> Ask:
             if isinstance(part, queries.Tail):
                 inside = inside & part.holds(column)
             else:
-                inside = inside & (column == part.value if isinstance(part, queries.Observed) else part.weights[column] > 0)
+                inside = inside & (
+                    column == part.value if isinstance(part, queries.Observed) else part.weights[column] > 0
+                )
         return inside
 
     def finish(sums: np.ndarray) -> Result:
@@ -116,7 +124,9 @@ def _decision(engine: Engine, name: str) -> Ask:
     def finish(sums: np.ndarray) -> Result:
         losses = costs @ sums[0] / sums[0].sum()
         errors = np.sqrt((costs - losses[:, None]) ** 2 @ sums[1]) / sums[0].sum()
-        return Decision(actions[losses.argmin()], dict(zip(actions, losses.tolist())), dict(zip(actions, errors.tolist())))
+        return Decision(
+            actions[losses.argmin()], dict(zip(actions, losses.tolist())), dict(zip(actions, errors.tolist()))
+        )
 
     return Tally(costs.shape[1], lambda drawn: drawn[target]), finish
 

@@ -22,12 +22,16 @@ def probability(engine: Engine, query: EventQuery) -> Probability:
     lowered = engine.lowered
     evidence = Evidence.of(lowered, query.evidence)
     findings = tuple(part for part in query.event if not isinstance(part, Tail))
-    measured = [part for part in findings if isinstance(part, Observed) and lowered.symbols[part.variable] in lowered.centres]
+    measured = [
+        part for part in findings if isinstance(part, Observed) and lowered.symbols[part.variable] in lowered.centres
+    ]
     for part in measured:
         if lowered.symbols[part.variable] in evidence.values or lowered.symbols[part.variable] in lowered.constants:
             raise BnError(f"{part.variable} has just one value here, so it has no density", "ask for its mean instead")
     question = Question(engine, lowered.spell(tuple(dict.fromkeys(part.variable for part in query.event))), evidence)
-    whole = Elimination(engine, question.owners, evidence, order=question.order).run(evidence) if query.evidence else None
+    whole = (
+        Elimination(engine, question.owners, evidence, order=question.order).run(evidence) if query.evidence else None
+    )
     question.require_possible(evidence, whole)
     try:
         both = Evidence.of(lowered, query.evidence + findings)

@@ -123,14 +123,18 @@ class Expectation:
             for table in group.tables:
                 if any(self._informs(child, table, values) for child in table.children):
                     products = self._products(table, solution, values, posterior[:, alike])
-                    places = np.ravel_multi_index(group.index(table, states), table.bias.shape[:-1]) if table.switches else 0
+                    places = (
+                        np.ravel_multi_index(group.index(table, states), table.bias.shape[:-1]) if table.switches else 0
+                    )
                     flat = sums[table.children[0]].reshape(-1, *products.shape[1:])
                     np.add.at(flat, np.broadcast_to(places, len(products)), products)
 
     def _informs(self, child: str, table: Equations, values: Mapping[str, Any]) -> bool:
         return child in values or any(other not in table.children for other in self.lowered.touching[child])
 
-    def _products(self, table: Equations, solution: Solution, values: Mapping[str, Any], posterior: np.ndarray) -> np.ndarray:
+    def _products(
+        self, table: Equations, solution: Solution, values: Mapping[str, Any], posterior: np.ndarray
+    ) -> np.ndarray:
         columns = np.ones((len(posterior), len(table.reals) + 1, posterior.shape[1]))
         for position, real in enumerate(table.reals, 1):
             columns[:, position] = values[real] - self.lowered.centres[real] if real in values else solution.means[real]

@@ -57,7 +57,11 @@ class Equations(NamedTuple):
         if len(rows) == len(self.children):
             return self
         width = self.reals.index(self.children[rows[-1]]) + 1
-        others = [column for column in range(width) if self.reals[column] not in self.children or self.reals[column] not in wanted]
+        others = [
+            column
+            for column in range(width)
+            if self.reals[column] not in self.children or self.reals[column] not in wanted
+        ]
         columns = others + [self.reals.index(self.children[row]) for row in rows]
         reals = "".join(self.reals[column] for column in columns)
         return Equations(self.switches, reals, self.weights[..., rows, :][..., columns], self.bias[..., rows])

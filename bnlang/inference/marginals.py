@@ -56,8 +56,12 @@ class Sweep:
 def marginals(engine: Engine, query: MarginalsQuery) -> Marginals:
     lowered = engine.lowered
     evidence = Evidence.of(lowered, query.evidence)
-    given = {finding.variable for finding in query.evidence if lowered.symbols[finding.variable] not in evidence.weights}
-    asked = {lowered.symbols[name]: variable for name, variable in engine.network.variables.items() if name not in given}
+    given = {
+        finding.variable for finding in query.evidence if lowered.symbols[finding.variable] not in evidence.weights
+    }
+    asked = {
+        lowered.symbols[name]: variable for name, variable in engine.network.variables.items() if name not in given
+    }
     found = posteriors(engine, "".join(asked), evidence)
     return Marginals(
         {

@@ -23,7 +23,9 @@ class Leaves:
     known_switches = ""
     fixed_cells = 0
 
-    def __init__(self, lowered: Lowered, reals: list[str], scope: str, means: np.ndarray, variances: np.ndarray) -> None:
+    def __init__(
+        self, lowered: Lowered, reals: list[str], scope: str, means: np.ndarray, variances: np.ndarray
+    ) -> None:
         self.reals, self.scope = reals, scope
         self.shape = tuple(lowered.sizes[switch] for switch in scope)
         self.row_cells = 2 * len(means)
@@ -124,6 +126,8 @@ def scaled_logs(
         logs = likelihood.row_logs(states, values, rows)
     largest = logs.max(0)
     if not np.isfinite(largest).all():
-        raise BnError("a real value is so far from its mean that even the log of its density overflows", "check its unit")
+        raise BnError(
+            "a real value is so far from its mean that even the log of its density overflows", "check its unit"
+        )
     logs -= largest
     return logs.reshape(*likelihood.shape, rows), largest

@@ -22,7 +22,9 @@ def most_probable(engine: Engine, query: MapQuery) -> MostProbable:
     evidence = Evidence.of(lowered, query.evidence)
     names = query.variables
     if names is None:
-        names = tuple(name for name in variables if variables[name].states and lowered.symbols[name] not in evidence.states)
+        names = tuple(
+            name for name in variables if variables[name].states and lowered.symbols[name] not in evidence.states
+        )
     for name in names:
         if variables[name].is_real:
             raise BnError(f"{name} is real, so none of its values has a probability", f"ask P({name}) for its mean")
@@ -39,7 +41,10 @@ def most_probable(engine: Engine, query: MapQuery) -> MostProbable:
         whole = maximising.all_by(maximum=False).run(evidence)
         question.require_possible(evidence, whole)
     best = maximising.run(used)
-    states = {**trace_back(maximising.plan, best.slots, best.arithmetic, maximising.plan.first_max, np.ndarray.argmax), **evidence.states}
+    states = {
+        **trace_back(maximising.plan, best.slots, best.arithmetic, maximising.plan.first_max, np.ndarray.argmax),
+        **evidence.states,
+    }
     log = min(best.log_total - whole.log_total, 0.0)
     assignment = {name: variables[name].states[states[target]] for name, target in zip(names, targets)}
     return MostProbable(assignment, math.exp(log), log)

@@ -87,8 +87,7 @@ class Plan:
             buckets[min(map(rank_of, scope)) if scope else -1].append(slot)
         for variable, bucket in zip(order, buckets):
             if variable in maximised:
-                self.eliminated: dict[int, str] = {}  # by slot: the variable of the bucket that it ends
-        self.first_max = min(self.first_max, len(scopes))
+                self.first_max = min(self.first_max, len(scopes))
             slot = self.add(bucket, None, variable)
             self.eliminated[slot] = variable
             buckets[min(map(rank_of, scopes[slot])) if scopes[slot] else -1].append(slot)

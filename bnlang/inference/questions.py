@@ -34,7 +34,10 @@ class Question:
         if not self.doubtful:
             return
         lowered, states = self.engine.lowered, evidence.states
-        if any(variable not in states or states[variable] in lowered.excluded_states[variable] for variable in self.doubtful):
+        if any(
+            variable not in states or states[variable] in lowered.excluded_states[variable]
+            for variable in self.doubtful
+        ):
             if self._check is None:
                 owners = support(lowered, self.doubtful, evidence.known)
                 self._check = Elimination(self.engine.unwatched, owners, evidence)

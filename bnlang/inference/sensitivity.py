@@ -52,7 +52,9 @@ def sensitivity(engine: Engine, query: SensitivityQuery) -> Sensitivity:
         widen = tuple(slice(None) if variable in backward.scopes[slot] else None for variable in scope)
         part, whole = _weighed(part[widen], owner, both), _weighed(whole[widen], owner, evidence)
         gradients[owner] = np.zeros(table.shape)
-        gradients[owner][tuple([evidence.states.get(variable, slice(None)) for variable in axes])] = part - value * whole
+        gradients[owner][tuple([evidence.states.get(variable, slice(None)) for variable in axes])] = (
+            part - value * whole
+        )
     return Sensitivity(value, Ranking(lowered, gradients))
 
 
@@ -97,10 +99,14 @@ class Ranking(Sequence[Parameter]):
         network = self._lowered.network
         table, states = network.tables[name], network.variables[name].states
         if isinstance(table, NoisyOr):
-            causes = [{}] + [{table.parents[link]: network.variables[table.parents[link]].states[s]} for link, s in _causes(table)]
+            causes = [{}] + [
+                {table.parents[link]: network.variables[table.parents[link]].states[s]} for link, s in _causes(table)
+            ]
             return states[table.present], causes[entry]
         *row, state = np.unravel_index(entry, network.shape((*table.parents, name)))
-        return states[state], {parent: network.variables[parent].states[index] for parent, index in zip(table.parents, row)}
+        return states[state], {
+            parent: network.variables[parent].states[index] for parent, index in zip(table.parents, row)
+        }
 
 
 def _weighed(derivative: np.ndarray, owner: str, evidence: Evidence) -> np.ndarray:

@@ -63,6 +63,8 @@ def _terms(lowered: Lowered, symbols: str, evidence: Evidence) -> str:
         variable = lowered.variables[symbol]
         if symbol in evidence.states:
             return f"{variable.name}={variable.states[evidence.states[symbol]]}"
-        return f"{variable.name}={number_label(evidence.values[symbol])}" if symbol in evidence.values else variable.name
+        return (
+            f"{variable.name}={number_label(evidence.values[symbol])}" if symbol in evidence.values else variable.name
+        )
 
     return ", ".join(map(term, symbols))
