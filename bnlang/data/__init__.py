@@ -1,0 +1,26 @@
+"""Files and frames as batches of codes and floats, and back.
+
+An origin (`delimited`, `workbook`, `parquet`, `frames`) yields chunks of stored cells. A `source` joins origins and
+matches names to their columns. `settling` finds kinds and states in it, and a `dataset` codes its cells.
+"""
+
+from bnlang.data.dataset import Batch, Dataset, describe_missing
+from bnlang.data.quantiles import quantile_cuts
+from bnlang.data.settling import Found, find_variables, settle
+from bnlang.data.source import Source, matrix_source, open_source
+from bnlang.data.writing import to_arrow, write_tables
+
+__all__ = [
+    "Batch",
+    "Dataset",
+    "Found",
+    "Source",
+    "describe_missing",
+    "find_variables",
+    "matrix_source",
+    "open_source",
+    "quantile_cuts",
+    "settle",
+    "to_arrow",
+    "write_tables",
+]

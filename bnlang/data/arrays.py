@@ -1,0 +1,53 @@
+"""Between Arrow and numpy. pyarrow's own converters import pandas if it is installed, which doubles a short command."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+
+def view(array: pa.Array, null: float = 0) -> np.ndarray:
+    """An array of numbers or booleans, with `null` where it has none."""
+    if pa.types.is_boolean(array.type):
+        return view(array.cast(pa.uint8()), null).view(bool)
+    kind = "f" if pa.types.is_floating(array.type) else "i" if pa.types.is_signed_integer(array.type) else "u"
+    width = array.type.bit_width // 8
+    values = np.frombuffer(array.buffers()[1] or b"", f"{kind}{width}", len(array), array.offset * width)
+    return np.where(view(array.is_null()), null, values) if array.null_count else values
+
+
+def arrow(values: np.ndarray, nulls: np.ndarray | None = None) -> pa.Array:
+    """An array of numbers or booleans, null where `nulls` is set."""
+    data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    validity = _bits(~nulls) if nulls is not None and nulls.any() else None
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
+
+
+def strings(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode(errors="replace") for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.Array.from_buffers(
+        pa.string(), len(texts), [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    )
+
+
+def labelled(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
+    """A dictionary array, null where a code is negative."""
+    return pa.DictionaryArray.from_arrays(arrow(codes, codes < 0), strings(labels), safe=False)
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def joined_text(array: pa.Array) -> pa.Buffer:
+    """The bytes of all of a string array's cells, end to end."""
+    _, offsets, data = array.buffers()
+    start, stop = np.frombuffer(offsets, np.int32)[[array.offset, array.offset + len(array)]].tolist()
+    return data[start:stop]
+
+
+def _bits(flags: np.ndarray) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, bitorder="little"))

@@ -1,0 +1,179 @@
+"""A stretch of one column, however it is stored, seen as labels or as numbers. Each distinct text is read once."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bnlang.data.arrays import arrow, labelled, strings, view
+from bnlang.data.spelling import Decimal, cleaned, plain_number
+from bnlang.network.labels import NUMBER, canonical_label
+
+FEW = 64  # up to here, a loop in Python beats the fixed cost of Arrow's kernels
+
+
+@dataclass(slots=True)
+class Labels:
+    codes: np.ndarray  # signed indexes into `texts`, -1 for an empty cell
+    texts: Sequence[str]  # some may be unused
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: Any) -> Labels:
+        return Labels(self.codes[rows], self.texts)
+
+    def text(self, row: int) -> str:
+        return self.texts[self.codes[row]] if self.codes[row] >= 0 else ""
+
+    def totals(self, weights: np.ndarray | None = None) -> dict[str, float]:
+        """The number or weight of the cells with each text that occurs."""
+        sums = np.bincount(np.add(self.codes, 1, dtype=np.intp), weights).tolist()
+        found: dict[str, float] = {}
+        for text, total in zip(["", *self.texts], sums):
+            if total:
+                found[text] = found.get(text, 0) + total
+        return found
+
+
+@dataclass(slots=True)
+class Finite:
+    """float64 values that are known to hold no NaN or infinity, and so need no further pass."""
+
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> Finite:
+        return Finite(self.values[rows])
+
+
+Cells = Any  # Labels, Finite, a numpy array of numbers or booleans, or an Arrow array
+
+
+def take(cells: Cells, rows: np.ndarray) -> Cells:
+    return cells.take(arrow(rows)) if isinstance(cells, pa.Array) else cells[rows]
+
+
+def text_of(value: object) -> str:
+    """A Python value as a clean file would spell it."""
+    if isinstance(value, str):
+        return value
+    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return canonical_label(value).removesuffix(" 00:00:00")  # a date is often held as its midnight
+
+
+def labels_of(values: Sequence[Any]) -> Labels:
+    """Python values of any types."""
+    codes: dict[str, int] = {}
+    texts = (value if type(value) is str else text_of(value) for value in values)
+    return Labels(np.array([codes.setdefault(text, len(codes)) for text in texts], np.int32), list(codes))
+
+
+def as_labels(cells: Cells) -> Labels:
+    if isinstance(cells, Labels):
+        return cells
+    if isinstance(cells, Finite):
+        cells = cells.values
+    if isinstance(cells, np.ndarray):
+        return _numbers_as_labels(cells)
+    if not pa.types.is_dictionary(cells.type):
+        try:
+            cells = cells.dictionary_encode()
+        except pa.ArrowNotImplementedError:  # lists, structs and the like
+            return labels_of(cells.to_pylist())
+    codes = cells.indices if pa.types.is_signed_integer(cells.indices.type) else cells.indices.cast(pa.int32())
+    values = cells.dictionary
+    items = view(values, np.nan) if pa.types.is_float32(values.type) else values.to_pylist()
+    return Labels(view(codes, -1), [item if type(item) is str else text_of(item) for item in items])
+
+
+def as_numbers(cells: Cells, decimal: Decimal, *, padded: bool = True) -> np.ndarray:
+    """Each cell as a float64, and NaN where it is no number. `padded` takes `007` for 7."""
+    if isinstance(cells, Finite):
+        return cells.values
+    if isinstance(cells, pa.Array) and (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+        cells = view(cells, np.nan)
+    if isinstance(cells, np.ndarray) and cells.dtype != bool:
+        if cells.dtype == np.float32:  # by its shortest decimal, or 0.7 would fall below a cut at 0.7
+            return view(arrow(cells).cast(pa.string()).cast(pa.float64()))
+        return cells.astype(float, copy=False)
+    if isinstance(cells, pa.Array) and _is_text(cells) and len(cells) > FEW:
+        return _parsed(cells, decimal, padded)
+    labels = as_labels(cells)
+    if len(labels.texts) > FEW:
+        values = _parsed(strings(labels.texts), decimal, padded)
+    else:
+        values = _parsed_singly(labels.texts, decimal, padded)
+    return np.append(values, np.nan)[labels.codes]
+
+
+def as_arrow(cells: Cells) -> pa.Array:
+    if isinstance(cells, Labels):
+        return labelled(cells.codes, cells.texts).dictionary_decode()
+    if isinstance(cells, Finite):
+        return arrow(cells.values)
+    return arrow(cells, cells != cells) if isinstance(cells, np.ndarray) else cells
+
+
+def is_coded(cells: Cells) -> bool:
+    """Whether `as_labels` costs next to nothing."""
+    if isinstance(cells, np.ndarray):
+        return cells.itemsize == 1
+    return isinstance(cells, Labels) or (isinstance(cells, pa.Array) and pa.types.is_dictionary(cells.type))
+
+
+def _is_text(array: pa.Array) -> bool:
+    return pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+
+
+def _numbers_as_labels(values: np.ndarray) -> Labels:
+    if values.dtype == bool:
+        return Labels(values.view(np.int8), ("false", "true"))
+    if values.dtype.kind in "iu" and len(values):
+        low, high = int(values.min()), int(values.max())
+        if high - low < FEW:
+            return Labels((values - low if low else values).astype(np.int8, copy=False), _counting(low, high))
+    distinct, codes = np.unique(values, return_inverse=True)
+    return Labels(codes, ["NaN" if value != value else canonical_label(value) for value in distinct])
+
+
+def _counting(low: int, high: int) -> list[str]:
+    return list(map(str, range(low, high + 1)))
+
+
+def _parsed(texts: pa.Array, decimal: Decimal, padded: bool) -> np.ndarray:
+    """Plain numbers are converted in bulk, and whatever is left one distinct text at a time."""
+    plain = texts
+    if decimal == ",":  # a point may set thousands apart here, so those cells are spoiled and left for later
+        plain = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
+    try:
+        values = view(plain.cast(pa.float64()), np.nan)
+        if np.isfinite(values).sum() == len(texts) - texts.null_count and (padded or not _any_padded(plain)):
+            return values
+    except pa.ArrowInvalid:
+        pass
+    plain = pc.ascii_trim_whitespace(plain)
+    is_plain = view(pc.match_substring_regex(plain, f"^(?:{NUMBER.pattern})$"), False)
+    values = np.empty(len(texts))
+    values[is_plain] = view(plain.filter(arrow(is_plain)).cast(pa.float64()))
+    rest = as_labels(texts.filter(arrow(~is_plain)))
+    values[~is_plain] = np.append(_parsed_singly(rest.texts, decimal, padded), np.nan)[rest.codes]
+    return values
+
+
+def _any_padded(texts: pa.Array) -> bool:
+    return bool(pc.match_substring_regex(texts, r"^[+-]?0[0-9]").true_count)
+
+
+def _parsed_singly(texts: Sequence[str], decimal: Decimal, padded: bool) -> np.ndarray:
+    return np.array([float(plain_number(cleaned(text), decimal, padded=padded) or "nan") for text in texts])

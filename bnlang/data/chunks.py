@@ -1,0 +1,90 @@
+"""What every kind of file and frame has in common: named columns, read a chunk of rows at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bnlang.data.cells import Cells, take
+from bnlang.data.spelling import Decimal
+from bnlang.errors import BnError, DataError, Place, clipped
+
+
+class Rows(NamedTuple):
+    """Where some rows came from, so that a mistake in one can be placed long after it was read."""
+
+    file: str
+    first: int
+    offsets: np.ndarray | None = None  # each row's number less `first`, unless they run on by one
+
+    def take(self, rows: np.ndarray) -> Rows:
+        return self._replace(offsets=rows if self.offsets is None else self.offsets[rows])
+
+    def error(
+        self, row: int, cause: str, mend: str = "", kind: type[BnError] = DataError, column: str | None = None
+    ) -> BnError:
+        number = self.first + int(row if self.offsets is None else self.offsets[row])
+        where = f"row {number}" if column is None else f"row {number}, column {clipped(column)}"
+        return kind(f"{where}: {cause}", mend, Place(self.file))
+
+
+class Chunk(NamedTuple):
+    """Rows as they are stored, before any variable is matched to them."""
+
+    cells: Mapping[Any, Cells]  # an origin keys them by position, and a source by the name asked for
+    length: int
+    rows: Rows
+    decimal: Decimal = ""
+    weights: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> Chunk:
+        cells = {key: take(column, rows) for key, column in self.cells.items()}
+        weights = None if self.weights is None else self.weights[rows]
+        return Chunk(cells, len(rows), self.rows.take(rows), self.decimal, weights)
+
+    def weighty(self) -> Chunk:
+        """Without the rows of weight 0, which count as no rows."""
+        return self if self.weights is None or self.weights.all() else self.take(np.flatnonzero(self.weights))
+
+
+class Piece(NamedTuple):
+    """The work of reading one chunk, which any thread may do."""
+
+    read: Callable[[], Chunk]
+    size: float  # its share of the origin's size
+
+
+class Origin:
+    """One file or frame."""
+
+    name: str
+    columns: tuple[str, ...]
+    size: float  # in bytes, for progress bars
+    guards_formulas = False  # whether its text may carry the apostrophe that bnlang puts before a formula
+
+    def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        """These columns, and perhaps others, in row order."""
+        raise NotImplementedError
+
+    def parts(self, positions: Sequence[int]) -> list[Origin]:
+        """Disjoint origins that can be sent to another process. Unless it can open the file, they hold the rows."""
+        chunks = (piece.read() for piece in self.pieces(positions))
+        return [Held(self, chunk, {at: at for at in positions}) for chunk in chunks if chunk.length]
+
+    def expecting(self, names: Collection[str]) -> Origin:
+        """The same rows, under the header that has some of these names, if that is not the one first taken."""
+        return self
+
+
+class Held(Origin):
+    """A chunk of another origin, in memory. `positions` has the place in that origin of each of its columns to keep."""
+
+    def __init__(self, origin: Origin, chunk: Chunk, positions: Mapping[Any, int]) -> None:
+        self.name, self.columns, self.size = origin.name, origin.columns, 0
+        cells = {at: chunk.cells[key] for key, at in positions.items() if key in chunk.cells}
+        self.chunk = chunk._replace(cells=cells).take(np.arange(chunk.length))  # a slice pickles its whole column
+
+    def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        yield Piece(lambda: self.chunk, 0)

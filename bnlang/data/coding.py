@@ -1,0 +1,108 @@
+"""A variable's cells as the engine takes them: indexes of states with -1 for missing, or floats with NaN."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import cached_property
+
+import numpy as np
+
+from bnlang.data.cells import Finite, Labels, as_labels, as_numbers, take
+from bnlang.data.chunks import Chunk, Rows
+from bnlang.data.spelling import Decimal, cleaned, folded, is_ambiguous, is_infinite, is_missing, plain_number
+from bnlang.errors import BnError, clipped, listing, suggestion
+from bnlang.network import Kind, Variable
+from bnlang.network.labels import normal_name
+
+MISSING, UNKNOWN, INVALID = -1, -2, -3  # only an unknown label may be taken for a missing one
+
+Missing = Counter[tuple[str, str]]  # cells, by variable and spelling
+
+
+def code_type(states: int) -> type[np.signedinteger]:
+    return np.int8 if states <= 2**7 else np.int16 if states <= 2**15 else np.int32
+
+
+class Coder:
+    def __init__(self, variable: Variable, unknown: str = "error") -> None:
+        self.variable, self.unknown = variable, unknown
+
+    def encode(self, chunk: Chunk, missing: Missing) -> np.ndarray:
+        """The variable's column of a chunk. Its missing cells are added to `missing`."""
+        variable = self.variable
+        cells = chunk.cells[variable.name]
+        if variable.kind is Kind.DISCRETE:
+            return self._codes(as_labels(cells), chunk.rows, chunk.decimal, missing)
+        if variable.kind is Kind.REAL and type(cells) is Finite:
+            return cells.values
+        values = as_numbers(cells, chunk.decimal)
+        others = np.flatnonzero(~np.isfinite(values))
+        codes = self._codes(as_labels(take(cells, others)), chunk.rows.take(others), chunk.decimal, missing)
+        if not variable.is_real:
+            values = np.searchsorted(variable.cuts, values, "right").astype(code_type(len(variable.states)))
+            values[others] = codes
+        elif (codes >= 0).any():
+            values = values.copy()
+            values[others] = np.where(codes < 0, np.nan, codes)
+        return values
+
+    def code(self, text: str, decimal: Decimal) -> int:
+        """The index of the state that a cell means, or why it has none. For a real variable, a boolean's value."""
+        variable, label = self.variable, cleaned(text)
+        find = variable.find if variable.kind is Kind.DISCRETE else variable.positions.get
+        for spelling in (normal_name(text), normal_name(text.strip()), label):
+            if (found := find(spelling)) is not None:
+                return found
+        alike = self._by_folding.get(folded(label), ())
+        if is_missing(label) and [variable.states[index] for index in alike] in ([], ["Na"]):  # sodium is no NA
+            return MISSING
+        if alike:
+            return alike[0] if len(alike) == 1 else INVALID
+        if label.lower() in ("false", "true"):
+            truth = int(label.lower() == "true")
+            return truth if variable.is_real else variable.positions.get(str(truth), UNKNOWN)
+        number = plain_number(label, decimal)
+        if variable.kind is not Kind.DISCRETE:
+            return INVALID if number or is_infinite(label) or is_ambiguous(label, decimal) else UNKNOWN
+        found = find(number) if number else None
+        return UNKNOWN if found is None else found
+
+    @cached_property
+    def _by_folding(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, state in enumerate(self.variable.states):
+            found.setdefault(folded(state), []).append(index)
+        return found
+
+    def _codes(self, labels: Labels, rows: Rows, decimal: Decimal, missing: Missing) -> np.ndarray:
+        positions, dtype = self.variable.positions, code_type(len(self.variable.states))
+        table = [positions[text] if text in positions else self.code(text, decimal) for text in labels.texts]
+        if table == list(range(len(table))) and "" not in positions:
+            codes = labels.codes.astype(dtype, copy=False)
+        else:
+            codes = np.array([*table, positions.get("", MISSING)], dtype).take(labels.codes)
+        if not len(codes) or codes.min() >= 0:
+            return codes
+        for row in np.flatnonzero(codes < (UNKNOWN if self.unknown == "missing" else MISSING))[:1]:
+            raise self._mistake(cleaned(labels.text(row)), decimal, rows, row)
+        for text, count in labels[codes < 0].totals().items():
+            missing[self.variable.name, cleaned(text)] += int(count)
+        return np.maximum(codes, MISSING)
+
+    def _mistake(self, label: str, decimal: Decimal, rows: Rows, row: int) -> BnError:
+        variable, shown = self.variable, f'"{clipped(label)}"'
+        if alike := self._by_folding.get(folded(label)):
+            cause = f"{shown} could be any of the states {listing([variable.states[index] for index in alike])}"
+            mend = "spell it as one of them"
+        elif is_ambiguous(label, decimal):
+            cause = f"{shown} is ambiguous: its mark may be a decimal one, or may set thousands apart"
+            mend = "save the numbers without thousands separators, and with one decimal mark throughout"
+        elif variable.kind is Kind.DISCRETE:
+            cause = f"{shown} is not a state of {clipped(variable.name)}"
+            options = "--unknown missing skips such cells, and in learning --unknown add makes them states"
+            mend = f"{suggestion(label, variable.states, 'states')}; {options}"
+        elif self.code(label, decimal) == INVALID:
+            cause, mend = f"{shown} is not a finite number", "correct the cell, or empty it"
+        else:
+            cause, mend = f"{shown} is not a number", "correct the cell or empty it; --unknown missing skips such cells"
+        return rows.error(row, cause, mend, column=variable.name)

@@ -1,0 +1,81 @@
+"""The cuts of `bins N`: exact weighted quantiles, in bounded memory.
+
+Each cut is a value of the data, the one below which the weight is nearest to its share. Ties may leave fewer bins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+
+from bnlang.data.histograms import Histogram
+
+CAPACITY = 2**20  # buckets, over all columns
+
+Rows = Iterable[tuple[Mapping[str, np.ndarray], np.ndarray | None]]  # batches of float columns, with their weights
+
+
+def quantile_cuts(values: np.ndarray, weights: np.ndarray | None, bins: int) -> tuple[float, ...]:
+    """The cuts of one column in memory, in which NaN is missing."""
+    return streamed_cuts(lambda: [({"": values}, weights)], {"": bins}).get("", ())
+
+
+def streamed_cuts(read: Callable[[], Rows], bins: Mapping[str, int]) -> dict[str, tuple[float, ...]]:
+    """The cuts of each column that has any number. Where one pass is too coarse, the next looks closer."""
+    cuts = {}
+    windows = dict.fromkeys(bins, np.array([np.iinfo(np.int64).min]))
+    while windows:
+        histograms = {name: Histogram(max(CAPACITY // len(windows), 2**10, 32 * bins[name])) for name in windows}
+        for columns, weights in read():
+            for name, histogram in histograms.items():
+                shares = np.ones(len(columns[name])) if weights is None else weights
+                present = ~np.isnan(columns[name]) & (shares > 0)
+                histogram.add(_focused(_keys(columns[name][present]), windows[name]), shares[present])
+        windows = {}
+        for name, histogram in histograms.items():
+            keys, totals = histogram.buckets()
+            if histogram.shift:
+                windows[name] = _windows(keys, totals, bins[name], 1 << histogram.shift)
+            elif len(keys):
+                cuts[name] = tuple(_flipped(keys[_first_in_bins(totals, bins[name])]).view(float).tolist())
+    return cuts
+
+
+def _keys(values: np.ndarray) -> np.ndarray:
+    """Integers in the order of these floats."""
+    return _flipped((values + 0.0).view(np.int64))
+
+
+def _flipped(bits: np.ndarray) -> np.ndarray:
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)
+
+
+def _holding_quantiles(totals: np.ndarray, bins: int) -> tuple[np.ndarray, np.ndarray]:
+    """The bucket that holds each quantile, and whether the quantile is in its upper half."""
+    sums = np.cumsum(totals)
+    shares = np.arange(1, bins) * sums[-1] / bins
+    holding = np.searchsorted(sums, shares)
+    return holding, shares > sums[holding] - totals[holding] / 2
+
+
+def _first_in_bins(totals: np.ndarray, bins: int) -> np.ndarray:
+    holding, in_upper_half = _holding_quantiles(totals, bins)
+    firsts = np.unique(np.clip(holding + in_upper_half, 1, len(totals) - 1))
+    return firsts[firsts > 0]
+
+
+def _windows(keys: np.ndarray, totals: np.ndarray, bins: int, width: int) -> np.ndarray:
+    """Where stretches of keys start: by turns one to look into, and one in which no cut can lie."""
+    holding, _ = _holding_quantiles(totals, bins)
+    near = keys[np.unique(np.minimum([holding, holding + 1], len(keys) - 1))]
+    edges = np.stack([near, near + width], axis=1).ravel()
+    return np.append([np.iinfo(np.int64).min] * 2, edges)
+
+
+def _focused(keys: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """Each stretch that holds no cut as a single key."""
+    if len(windows) == 1:
+        return keys
+    stretch = np.searchsorted(windows, keys, "right") - 1
+    return np.where(stretch % 2, windows[stretch], keys)

@@ -1,0 +1,201 @@
+"""Data as a source of chunks that can be read again, whatever files or frames lie behind it."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from bnlang import files
+from bnlang.data.blocks import Text, unreadable
+from bnlang.data.cells import as_labels, as_numbers, take
+from bnlang.data.chunks import Chunk, Origin, Piece
+from bnlang.data.delimited import Delimited
+from bnlang.data.frames import frame_of, matrix_frame
+from bnlang.data.matching import match_columns
+from bnlang.data.threads import map_ahead
+from bnlang.errors import DataError, Place, clipped, listing, suggestion
+from bnlang.network.labels import normal_name
+from bnlang.reporting import progress
+
+Result = TypeVar("Result")
+
+WORKBOOKS = ("xlsx", "xlsm", "xlsb", "xls", "ods")
+PARQUET = ("parquet", "pq")
+
+
+class Source:
+    def __init__(self, origins: Sequence[Origin], paths: Sequence[str] = (), *, is_part: bool = False) -> None:
+        self.origins, self.paths, self.is_part = origins, tuple(paths), is_part
+        self.profiles: dict[Any, Any] = {}  # what surveys have found, so that folds need not look again
+
+    @property
+    def name(self) -> str:
+        return listing([origin.name for origin in self.origins], 3)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those of the first file."""
+        return self.origins[0].columns
+
+    @property
+    def whole(self) -> Source:
+        """All of the data, of which this may be a fold."""
+        return self
+
+    def select(self, names: Collection[str], weight: str | None = None) -> Selection:
+        return Selection(self, names, weight)
+
+
+class Selection:
+    """The columns of a source that some names match, and its weights."""
+
+    def __init__(self, source: Source, names: Collection[str], weight: str | None) -> None:
+        self.source, self.weight = source, None if weight is None else normal_name(str(weight))
+        if self.weight in names:
+            raise DataError(f"{clipped(str(weight))} cannot be both a variable and the weight")
+        wanted = names if self.weight is None else dict.fromkeys([*names, self.weight])
+        self.matches = [_matched(origin, wanted) for origin in source.origins]
+        first, positions = self.matches[0]
+        for origin, others in self.matches[1:]:
+            for name in wanted:
+                if (name in positions) != (name in others):
+                    lacking, having = (origin, first) if name in positions else (first, origin)
+                    cause = f"there is no column {clipped(name)}, as there is in {having.name}"
+                    raise DataError(cause, suggestion(name, lacking.columns, "columns"), Place(lacking.name))
+        if self.weight is not None and self.weight not in positions:
+            raise self.no_column(self.weight, " for the weights")
+        self.names = [name for name in positions if name != self.weight]  # those that have a column
+
+    @property
+    def unused(self) -> tuple[str, ...]:
+        origin, positions = self.matches[0]
+        used = set(positions.values())
+        return tuple(column for at, column in enumerate(origin.columns) if at not in used)
+
+    def no_column(self, name: str, purpose: str = "", mend: str = "") -> DataError:
+        origin, _ = self.matches[0]
+        mends = [suggestion(name, list(filter(None, origin.columns)), "columns"), mend]
+        return DataError(
+            f"there is no column {clipped(name)}{purpose}", "; ".join(filter(None, mends)), Place(origin.name)
+        )
+
+    def map(self, function: Callable[[Chunk], Result], label: str) -> Iterator[Result]:
+        """A function of each chunk that has rows, in order. Reading and the function run on threads."""
+        return self.map_stored(lambda origin, stored, chunk: function(chunk), label)
+
+    def map_stored(
+        self, function: Callable[[Origin, Chunk, Chunk], Result], label: str, *, all_columns: bool = False
+    ) -> Iterator[Result]:
+        """As `map`, for a function of an origin, a chunk as it is stored there, and the selection from that."""
+
+        def run(job: tuple[Origin, Mapping[str, int], Piece]) -> tuple[Origin, float, list[Result]]:
+            origin, positions, piece = job
+            stored = piece.read()
+            results = [function(origin, stored, self._named(stored, positions))] if stored.length else []
+            return origin, piece.size, results
+
+        jobs = (
+            (origin, positions, piece)
+            for origin, positions in self.matches
+            for piece in origin.pieces(range(len(origin.columns)) if all_columns else list(positions.values()))
+        )
+        empty = dict.fromkeys(origin for origin, _ in self.matches)
+        with progress(label, sum(origin.size for origin in empty), "B") as advance:
+            for origin, size, results in map_ahead(run, jobs):
+                advance(size)
+                if results:
+                    empty.pop(origin, None)
+                    yield results.pop()
+        if empty and not self.source.is_part:
+            raise DataError("there are no rows below the header", place=Place(next(iter(empty)).name))
+
+    def parts(self) -> list[Source]:
+        parts = [part for origin, positions in self.matches for part in origin.parts(list(positions.values()))]
+        return [Source([part], is_part=True) for part in parts]
+
+    def _named(self, stored: Chunk, positions: Mapping[str, int]) -> Chunk:
+        cells = {name: stored.cells[positions[name]] for name in self.names}
+        if self.weight is None or stored.weights is not None:  # the part of a fold brings its own weights
+            return Chunk(cells, stored.length, stored.rows, stored.decimal, stored.weights)
+        column = stored.cells[positions[self.weight]]
+        weights = as_numbers(column, stored.decimal)
+        for row in np.flatnonzero(~((weights >= 0) & (weights < 1e200)))[:1]:
+            text = as_labels(take(column, row[None])).text(0).strip()
+            cause = f"{clipped(text) or 'an empty cell'} is no weight"
+            mend = "a weight is a plain, finite number, 0 or more"
+            raise stored.rows.error(row, cause, mend, column=self.weight)
+        return stored._replace(cells=cells, weights=weights)
+
+
+def open_source(data: Any, *, sheet: str | int | None = None, encoding: str | None = None) -> Source:
+    """A source for a path, `-` (standard input), a list of paths, a frame or a dict of columns."""
+    if isinstance(data, Source):
+        return data
+    items = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(item, str | os.PathLike) for item in items):
+        paths, origins = [], [frame_of(data)]
+    else:
+        paths = [os.fspath(item) for item in items]
+        if not paths or paths.count("-") > 1:
+            raise DataError("standard input can be read only once" if paths else "no data files are given")
+        origins = [_open(path, sheet, _codec(encoding)) for path in paths]
+    if sheet is not None and not any(files.extension(path) in WORKBOOKS for path in paths):
+        raise DataError(f"only a workbook has sheets, so there is no sheet {clipped(str(sheet))}", "leave out --sheet")
+    return Source(origins, [path for path in paths if path != "-"])
+
+
+def matrix_source(matrix: np.ndarray, names: Sequence[str], others: Mapping[str, Any] | None = None) -> Source:
+    """A source for the named columns of a 2-D array, and for `others` of the same length."""
+    return Source([matrix_frame(matrix, names, others or {})])
+
+
+def _matched(origin: Origin, names: Collection[str]) -> tuple[Origin, dict[str, int]]:
+    positions = match_columns(origin, names)
+    if not positions and (other := origin.expecting(names)) is not origin:
+        return other, match_columns(other, names)
+    return origin, positions
+
+
+def _codec(encoding: str | None) -> str:
+    try:
+        "a".encode(encoding or "utf-8")  # unlike a lookup, this refuses codecs that are not for text
+        return codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
+    except (LookupError, TypeError, ValueError):
+        raise DataError(f"there is no encoding {clipped(str(encoding))}", "try gbk, cp1252 or utf-16") from None
+
+
+def _open(path: str, sheet: str | int | None, encoding: str) -> Any:
+    try:
+        if path == "-":
+            if sys.stdin is None or sys.stdin.isatty():
+                raise DataError("no data is piped to standard input", "name a file, or pipe one in")
+            return _spooled(sys.stdin.buffer, Text("", "<stdin>", encoding, False))
+        with open(path, "rb") as file:
+            if files.extension(path) in WORKBOOKS:
+                from bnlang.data.workbook import Sheet
+
+                return Sheet(path, sheet)
+            if files.extension(path) in PARQUET:
+                from bnlang.data.parquet import Parquet
+
+                return Parquet(path)
+            text = Text(path, path, encoding, files.is_gzipped(path))
+            return Delimited(text) if file.seekable() and os.path.isfile(path) else _spooled(file, text)
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _spooled(stream: IO[bytes], text: Text) -> Delimited:
+    """A pipe can be read only once, so it is copied to a temporary file."""
+    spool = tempfile.TemporaryDirectory(prefix="bnlang-")
+    path = os.path.join(spool.name, "rows")
+    with open(path, "wb") as file:
+        shutil.copyfileobj(stream, file, 2**20)
+    return Delimited(text._replace(path=path), spool)

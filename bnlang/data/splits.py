@@ -1,0 +1,122 @@
+"""Seeded, stratified holdouts and folds, as sources. They keep nothing for each row, so they stream as any source.
+
+The cases of each class are numbered in row order, shuffled, and dealt out in turn. A row of a whole-number weight is
+that many cases, which may fall on both sides of a split. If any weight has a fraction, rows stay whole.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from bnlang.data.chunks import Chunk, Held
+from bnlang.data.coding import Coder
+from bnlang.data.dataset import Dataset
+from bnlang.data.source import Selection, Source
+from bnlang.network import Variable
+
+Result = TypeVar("Result")
+Dealt = Callable[[np.ndarray], np.ndarray]  # how many of the first n cases are dealt to the test side
+
+_SHUFFLED = 2**12  # cases of a class that are shuffled together
+
+
+class Strata:
+    """The size of each class of a source. Rows with no label are in none, and are never tested on."""
+
+    def __init__(self, source: Source, target: Variable, weight: str | None, unknown: str, seed: int) -> None:
+        self.source, self.weight, self.seed, self.coder = source, weight, seed, Coder(target, unknown)
+        dataset = Dataset(source, {target.name: target}, weight=weight, unknown=unknown)
+        dataset.require([target.name])
+        rows, weights = np.zeros((2, len(target.states) + 1))
+        self.splits_rows = True
+        for batch in dataset.batches("counting classes"):
+            classes = np.add(batch.columns[target.name], 1, dtype=np.intp)
+            rows += np.bincount(classes, minlength=len(rows))
+            weights += np.bincount(classes, batch.weights, len(rows))
+            self.splits_rows &= batch.weights is None or not (batch.weights % 1).any()
+        self.splits_rows &= weights.sum() < 2**50
+        self.unlabelled = weights[0]
+        self.sizes = (weights if self.splits_rows else rows)[1:].astype(np.int64)
+        self.starts = np.cumsum(self.sizes) - self.sizes
+
+    @property
+    def cases(self) -> int:
+        return int(self.sizes.sum())
+
+    def holdout(self, share: float) -> tuple[Source, Source]:
+        """The rows to learn from, and those to test on."""
+        return self._sides(lambda count: np.floor(count * share + 0.5).astype(np.int64))
+
+    def fold(self, index: int, folds: int) -> tuple[Source, Source]:
+        return self._sides(lambda count: (count + folds - 1 - index) // folds)
+
+    def _sides(self, dealt: Dealt) -> tuple[Source, Source]:
+        return Side(self, dealt, is_test=False), Side(self, dealt, is_test=True)
+
+    def test_weights(self, chunk: Chunk, seen: np.ndarray, dealt: Dealt) -> np.ndarray:
+        """Each row's weight on the test side. `seen`, the cases of each class in earlier chunks, is advanced."""
+        weights = np.ones(chunk.length) if chunk.weights is None else chunk.weights
+        classes = self.coder.encode(chunk, Counter())
+        cases = weights.astype(np.int64) if self.splits_rows else np.ones(chunk.length, np.int64)
+        tested = np.zeros(chunk.length)
+        for label, rows in _groups(classes):
+            if label >= 0:
+                bounds = seen[label] + np.append(0, np.cumsum(cases[rows]))
+                tested[rows] = np.diff(self._tested_before(label, bounds, dealt))
+                seen[label] = bounds[-1]
+        return tested * (weights / cases)
+
+    def _tested_before(self, label: int, bounds: np.ndarray, dealt: Dealt) -> np.ndarray:
+        """How many of a class's first n cases are on the test side (plus a constant), for each n of `bounds`."""
+        counts = np.empty(len(bounds), np.int64)
+        for block, rows in _groups(bounds // _SHUFFLED):
+            first = block * _SHUFFLED
+            before = dealt(self.starts[label] + np.arange(first, min(first + _SHUFFLED, self.sizes[label]) + 1))
+            is_tested = np.random.default_rng([self.seed, label, block]).permutation(np.diff(before))
+            counts[rows] = np.cumsum(np.append(before[0], is_tested))[bounds[rows] - first]
+        return counts
+
+
+class Side(Source):
+    def __init__(self, strata: Strata, dealt: Dealt, *, is_test: bool) -> None:
+        super().__init__(strata.source.origins, strata.source.paths)
+        self.strata, self.dealt, self.is_test = strata, dealt, is_test
+
+    @property
+    def whole(self) -> Source:
+        return self.strata.source
+
+    def select(self, names: Collection[str], weight: str | None = None) -> Selection:
+        return _SideSelection(self, names, weight)
+
+
+class _SideSelection(Selection):
+    source: Side
+
+    def map(self, function: Callable[[Chunk], Result], label: str) -> Iterator[Result]:
+        side, strata = self.source, self.source.strata
+        seen = np.zeros_like(strata.sizes)
+        whole = side.whole.select(dict.fromkeys([*self.names, strata.coder.variable.name]), strata.weight)
+        for chunk in whole.map(Chunk.weighty, label):
+            tested = strata.test_weights(chunk, seen, side.dealt)
+            weights = tested if side.is_test else (1 if chunk.weights is None else chunk.weights) - tested
+            kept = chunk._replace(weights=weights).weighty()
+            if kept.length:
+                yield function(kept._replace(weights=None) if chunk.weights is None else kept)
+
+    def parts(self) -> list[Source]:
+        """A row's side depends on the rows before it, so parts hold their rows."""
+        origin, positions = self.matches[0]
+        parts = self.map(lambda chunk: Held(origin, chunk, positions), "splitting")
+        return [Source([part], is_part=True) for part in parts]
+
+
+def _groups(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each distinct key, with its rows in order."""
+    order = np.argsort(keys, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
+        yield int(keys[rows[0]]), rows

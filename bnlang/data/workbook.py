@@ -1,0 +1,102 @@
+"""A sheet of a workbook, read as the text that a faithful CSV of it would hold."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+from itertools import chain
+
+import fastexcel
+import numpy as np
+
+from bnlang.data import layout
+from bnlang.data.arrays import strings
+from bnlang.data.chunks import Chunk, Origin, Piece, Rows
+from bnlang.data.frames import chunk_rows
+from bnlang.data.layout import Record
+from bnlang.data.spelling import decimal_mark, folded
+from bnlang.errors import DataError, Place, clipped, listing, suggestion
+from bnlang.reporting import notes
+
+_ERRORS = {"NA": "#N/A", "Div0": "#DIV/0!", "Name": "#NAME?"}  # the others are spelled as #REF! is
+
+
+class Sheet(Origin):
+    def __init__(self, path: str, sheet: str | int | None) -> None:
+        try:
+            book = fastexcel.read_excel(path)
+            chosen = _first_filled(book, path) if sheet is None else _named(book.sheet_names, sheet, path)
+            self.records = _records(book, chosen)
+        except fastexcel.FastExcelError as error:
+            cause = f"cannot read this as a workbook: {clipped(str(error).splitlines()[0], 200)}"
+            raise DataError(cause, place=Place(path)) from None
+        self.name = path if len(book.sheet_names) == 1 else f"{path}, sheet {chosen}"
+        self._lay_out(layout.find_header(self.records, self.name))
+
+    def expecting(self, names: Collection[str]) -> Origin:
+        index = layout.find_header(self.records, self.name, names)
+        if index == self.header:
+            return self
+        other = copy.copy(self)
+        other._lay_out(index)
+        return other
+
+    def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        step = chunk_rows(len(positions))
+        for start in range(self.header + 1, len(self.records), step):
+            rows = self.records[start : start + step]
+            yield Piece(partial(self._chunk, rows, positions), len(rows))
+
+    def _lay_out(self, index: int) -> None:
+        self.header, rows = index, self.records[index + 1 :]
+        self.columns, self.size = layout.column_names(self.records[index], rows), len(rows)
+        # Cells that are stored as numbers have points, so a comma in a text cell cannot speak for the sheet.
+        mark = decimal_mark(chain.from_iterable(row.cells for row in rows[:500]))
+        self.decimal = mark if mark == "." else ""
+        layout.refuse_totals(rows, self.decimal, self.name, are_all=True)
+
+    def _chunk(self, rows: Sequence[Record], positions: Sequence[int]) -> Chunk:
+        cells = {at: strings([row.cells[at] for row in rows]) for at in positions}
+        return Chunk(cells, len(rows), Rows(self.name, 0, np.array([row.line for row in rows])), self.decimal)
+
+
+def _first_filled(book: fastexcel.ExcelReader, path: str) -> str:
+    """The first sheet that shows anything."""
+    names = book.sheet_names
+    sheets = (book.load_sheet(name, header_row=None, n_rows=1) for name in names if len(names) > 1)
+    chosen = next((sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width), names[0])
+    if len(names) > 1:
+        notes.info("%s has the sheets %s: reading %s (--sheet picks another)", path, listing(names), chosen)
+    return chosen
+
+
+def _named(names: list[str], sheet: str | int, path: str) -> str:
+    """A sheet by its name, or else by its number, from 1."""
+    by_key = {str(number): name for number, name in enumerate(names, 1)} | {folded(name): name for name in names}
+    if folded(str(sheet)) not in by_key:
+        raise DataError(
+            f"there is no sheet {clipped(str(sheet))}", suggestion(str(sheet), names, "sheets"), Place(path)
+        )
+    return by_key[folded(str(sheet))]
+
+
+def _records(book: fastexcel.ExcelReader, sheet: str) -> list[Record]:
+    """fastexcel gives a column one type, and rounds numbers to nine places as text. So the sheet is read both ways."""
+    load = partial(book.load_sheet, sheet, header_row=None, skip_rows=0)
+    texts, errors = load(dtypes="string").to_arrow_with_errors()
+    numbers = load(dtypes="float").to_arrow()
+    columns = [list(map(_text, *(column.to_pylist() for column in pair))) for pair in zip(texts, numbers)]
+    for error in errors.errors if errors else ():
+        row, column = error.offset_position
+        kind = re.search(r"Error\((\w+)\)", error.detail)
+        columns[column][row] = _ERRORS.get(kind[1], f"#{kind[1].upper()}!") if kind else "#VALUE!"
+    rows = enumerate(map(list, zip(*columns)), 1)
+    return [Record(line, cells) for line, cells in rows if "".join(cells).strip()]
+
+
+def _text(text: str | None, number: float | None) -> str:
+    if number is not None and number % 1 and text == f"{number:.9f}".rstrip("0").rstrip("."):
+        return repr(number)
+    return (text or "").removesuffix(" 00:00:00")

@@ -1,0 +1,135 @@
+"""Rows back out: codes as labels, and tables as CSV, TSV or Parquet."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bnlang import files
+from bnlang.data.arrays import arrow, joined_text, labelled, strings, whole
+from bnlang.data.cells import as_arrow, as_labels
+from bnlang.data.chunks import Chunk, Origin
+from bnlang.data.source import PARQUET, WORKBOOKS
+from bnlang.data.spelling import FORMULA, SIGNED_NUMBER
+from bnlang.data.threads import map_ahead
+from bnlang.errors import BnError, Place
+from bnlang.network import Variable
+
+_SLICE_CELLS = 2**19
+_NOTHING, _QUOTE, _APOSTROPHE, _LINE_END, _EMPTY_CELL = strings(["", '"', "'", "\n", '""'])
+
+
+def to_arrow(variables: Mapping[str, Variable], columns: Mapping[str, np.ndarray]) -> pa.Table:
+    """The variables that have columns, in their order. States become dictionary arrays."""
+    names = [name for name in variables if name in columns]
+    arrays = [
+        arrow(columns[name]) if variables[name].is_real else labelled(columns[name], variables[name].states)
+        for name in names
+    ]
+    return pa.Table.from_arrays(arrays, names)
+
+
+def stored_columns(origin: Origin, stored: Chunk) -> list[pa.Array]:
+    """All of a chunk's columns as they were typed, less the apostrophes that writing will put back."""
+    columns = [as_arrow(stored.cells[at]) for at in range(len(origin.columns))]
+    return [_unguarded(column) for column in columns] if origin.guards_formulas else columns
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs, or bytes that are no text
+        return as_arrow(as_labels(column))
+
+
+def write_tables(tables: Iterable[pa.Table], path: files.FilePath | None) -> None:
+    """Tables of the same columns as one file, whole or not at all. With no path, as CSV on standard output."""
+    if path is None:
+        sys.stdout.flush()
+        _write_text(tables, sys.stdout.buffer, ",")
+        sys.stdout.buffer.flush()
+        return
+    kind = files.extension(path)
+    if kind in (*WORKBOOKS, "json", "bn") or (kind in PARQUET and files.is_gzipped(path)):
+        raise BnError("rows cannot be written in this format", "use .csv, .tsv, .csv.gz or .parquet", Place(str(path)))
+    with files.writing(path) as file:
+        if kind in PARQUET:
+            _write_parquet(iter(tables), file)
+        else:
+            _write_text(tables, file, "\t" if kind in ("tsv", "tab") else ",")
+
+
+def _write_parquet(tables: Iterator[pa.Table], file: IO[bytes]) -> None:
+    import pyarrow.parquet
+
+    first = next(tables, pa.Table.from_arrays([], []))
+    with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_text(tables: Iterable[pa.Table], file: IO[bytes], separator: str) -> None:
+    for lines in map_ahead(partial(_lines, separator=separator), _slices(tables)):
+        file.write(lines)
+
+
+def _slices(tables: Iterable[pa.Table]) -> Iterator[list[pa.Array]]:
+    """The header as a row, and then the rows, a few thousand at a time."""
+    for index, table in enumerate(tables):
+        if index == 0:
+            names = strings(table.column_names)
+            yield [names.slice(at, 1) for at in range(len(names))]
+        step = max(_SLICE_CELLS // max(table.num_columns, 1), 256)
+        for start in range(0, len(table), step):
+            yield [whole(column) for column in table.slice(start, step).columns]
+
+
+def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
+    """Arrow's own writer quotes all text or none, so cells are joined here."""
+    if not columns:
+        return pa.py_buffer(b"")
+    cells = [_spelled(column, separator) for column in columns]
+    join = partial(pc.binary_join_element_wise, null_handling="replace")
+    if len(cells) == 1:  # an empty line would be skipped by whoever reads it
+        cells = [pc.if_else(pc.equal(join(cells[0], _NOTHING, _NOTHING), _NOTHING), _EMPTY_CELL, cells[0])]
+    cells[-1] = join(cells[-1], _LINE_END, _NOTHING)
+    return joined_text(join(*cells, strings([separator])[0]))
+
+
+def _spelled(column: pa.Array, separator: str) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return _spelled(column.dictionary, separator).take(column.indices)
+    text = as_text(column)
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return text
+    content = joined_text(text).to_pybytes()  # most columns need neither change, which their bytes show at once
+    if _holds(content, "=+-@") and (formulas := _are_formulas(text)).true_count:
+        text = pc.if_else(formulas, pc.binary_join_element_wise(_APOSTROPHE, text, _NOTHING), text)
+    if _holds(content, special := f'{separator}"\r\n'):
+        quoted = pc.binary_join_element_wise(_QUOTE, pc.replace_substring(text, '"', '""'), _QUOTE, _NOTHING)
+        text = pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
+    return text
+
+
+def _unguarded(column: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return pa.DictionaryArray.from_arrays(column.indices, _unguarded(column.dictionary), safe=False)
+    if not _holds(joined_text(column).to_pybytes(), "'"):
+        return column
+    rest = pc.utf8_slice_codeunits(column, 1)
+    return pc.if_else(pc.and_(pc.starts_with(column, "'"), _are_formulas(rest)), rest, column)
+
+
+def _are_formulas(text: pa.Array) -> pa.Array:
+    return pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, SIGNED_NUMBER))
+
+
+def _holds(content: bytes, characters: str) -> bool:
+    return any(character in content for character in characters.encode())
