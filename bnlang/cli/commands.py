@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-import bnlang
 from bnlang import files
+from bnlang import model as api
 from bnlang.cli import console
 from bnlang.cli.console import Printer
 from bnlang.errors import BnError, Place, listing
-from bnlang.model import Model
+from bnlang.model import Model, check_extension, load, loads
 from bnlang.reporting import notes
 from bnlang.results import plain
 
@@ -52,17 +52,17 @@ def check(printer: Printer, models: Sequence[str], **options: Any) -> int:
 
 
 def show(printer: Printer, model: str, variables: Sequence[str] = ()) -> None:
-    printer.result(bnlang.load(model).show(*variables))
+    printer.result(load(model).show(*variables))
 
 
 def learn(printer: Printer, model: str, data: list[str], output: str = STREAM, **options: Any) -> None:
     _check_model_output(output, data)  # MODEL may be the output: saving refuses if that loses written numbers
-    _write_model(printer, bnlang.load(model).learn(data, **options), output)
+    _write_model(printer, load(model).learn(data, **options), output)
 
 
 def discover(printer: Printer, data: list[str], output: str = STREAM, **options: Any) -> None:
     _check_model_output(output, [*data, *filter(None, [options.get("start")])])
-    _write_model(printer, bnlang.discover(data, **options), output)
+    _write_model(printer, api.discover(data, **options), output)
 
 
 def predict(printer: Printer, model: str, data: list[str], target: str, output: str = STREAM, **options: Any) -> None:
@@ -93,7 +93,7 @@ def plot(printer: Printer, model: str, target: str, output: str, **options: Any)
 
 def convert(printer: Printer, model: str, output: str) -> None:
     _check_model_output(output, [model])
-    _write_model(printer, bnlang.load(model), output)
+    _write_model(printer, load(model), output)
 
 
 def diff(printer: Printer, old: str, new: str, **options: Any) -> None:
@@ -103,11 +103,11 @@ def diff(printer: Printer, old: str, new: str, **options: Any) -> None:
 def repl(printer: Printer, model: str | None = None, **options: Any) -> int:
     from bnlang.cli.repl import converse
 
-    return converse(printer, _bounded(bnlang.load(model) if model else bnlang.loads(""), options))
+    return converse(printer, _bounded(load(model) if model else loads(""), options))
 
 
 def _load(path: str, options: dict[str, Any]) -> Model:
-    return _bounded(bnlang.load(path), options)
+    return _bounded(load(path), options)
 
 
 def _bounded(model: Model, options: dict[str, Any]) -> Model:
@@ -138,6 +138,8 @@ def _check_output(output: str, inputs: Iterable[str]) -> None:
 
 def _check_model_output(output: str, inputs: Iterable[str]) -> None:
     _check_output(output, inputs)
+    if output != STREAM:
+        check_extension(output)
 
 
 def _write_model(printer: Printer, model: Model, output: str) -> None:

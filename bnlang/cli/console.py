@@ -33,6 +33,10 @@ class Printer:
             self._gap = "\n"
         sys.stdout.flush()  # before any error that follows on the other stream
 
+    def start_afresh(self) -> None:
+        """A prompt has come between, so the next result needs no blank line."""
+        self._gap = ""
+
     def record(self, fields: dict[str, Any]) -> None:
         import json
 

@@ -34,6 +34,7 @@ GIVEN = Argument("--given", "EVIDENCE", "findings, as in a query: 'a=1, do(b=2)'
 MAX_MEMORY = Argument("--max-memory", "SIZE", "refuse a plan that needs more (default: 2G)")
 WEIGHT = Argument("--weight", "COLUMN", "how many cases each row stands for")
 METHODS = ("naive", "normal", "tan", "tree", "greedy", "search", "auto")
+SCORES = ("bic", "bdeu", "adaptive")
 READING = (
     Argument("--sheet", "NAME", "the sheet of an xlsx workbook"),
     Argument("--encoding", "NAME", "of text that is not UTF-8, such as gbk or latin-1"),
@@ -100,7 +101,7 @@ COMMANDS = {
             OUTPUT,
             Argument("--target", "VAR", "build a classifier for this column"),
             Argument("--method", "", "how to search (default: search, or auto with a target)", choices=METHODS),
-            Argument("--score", "", "what the search maximises (default: bic)", choices=("bic", "bdeu")),
+            Argument("--score", "", "what the search maximises (default: the method's own)", choices=SCORES),
             Argument("--start", "MODEL", "a model whose declarations and edges are kept"),
             Argument("--ignore", "COLUMN", "leave this column out (repeatable)", action="append"),
             Argument("--forbid", "EDGE", "never add this edge: 'a->b' (repeatable)", action="append"),
@@ -123,6 +124,7 @@ COMMANDS = {
             Argument("--holdout", "SHARE", "relearn the tables, and score on this share of the rows", type=float),
             Argument("--folds", "K", "cross-validate, relearning the tables in each fold", type=int),
             Argument("--method", "", "also rediscover the structure in each split", choices=METHODS),
+            Argument("--ignore", "COLUMN", "keep this column from --method (repeatable)", action="append"),
             *ESTIMATING,
             *READING,
             MAX_MEMORY,

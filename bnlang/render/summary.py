@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.errors import listing
-from bnlang.network import DiscreteTable, GaussianTable, Network, NoisyOr, Table
+from bnlang.network import DiscreteTable, GaussianTable, Network, NoisyOr, Table, Variable
 from bnlang.render.blocks import Block, counted
 from bnlang.render.describe import describe
 from bnlang.results import Result, Verdict
@@ -51,6 +51,24 @@ def summary_block(network: Network, label: str | None) -> Block:
     if found["missing"]:
         return Block(title, notes=[f"tables to write or learn: {listing(found['missing'], 1000)}"])
     return Block(f"{title}, {counted(found['parameters'], 'free parameter')}")
+
+
+def causes(network: Network, table: NoisyOr) -> list[tuple[str, float]]:
+    """A noisy-OR's numbers, each with its name."""
+    return [
+        (f"{parent}={state}", strength)
+        for parent, strengths in zip(table.parents, table.strengths)
+        for state, strength in zip(network.variables[parent].states, strengths)
+        if strength
+    ] + [("leak", table.leak)]
+
+
+def declaration(variable: Variable) -> str:
+    if variable.states:
+        return f"{variable.name} in {{{', '.join(variable.states)}}}"
+    if variable.wanted_bins:
+        return f"{variable.name} in bins {variable.wanted_bins}"
+    return f"{variable.name} in real" if variable.is_real else f"{variable.name}, with states yet to be learned"
 
 
 def _free_parameters(table: Table) -> int:

@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from bnlang.errors import listing
-from bnlang.network import DiscreteTable, GaussianTable, Network, NoisyOr, Table, Variable
+from bnlang.network import DiscreteTable, GaussianTable, Network, NoisyOr, Table
 from bnlang.render import distributions, numbers
 from bnlang.render.blocks import Block, Row, left_off
 from bnlang.render.describe import describe
-from bnlang.render.summary import summary, summary_block
+from bnlang.render.summary import causes, declaration, summary, summary_block
 from bnlang.results import Distribution, Result
 
 
@@ -50,9 +49,9 @@ def table_block(network: Network, table: Table) -> Block:
         return _normals(title, network, table)
     if isinstance(table, NoisyOr):
         effect = network.variables[table.children[0]]
-        rows = [[cause, numbers.probability(strength)] for cause, strength in _causes(network, table)]
+        rows = [[cause, numbers.probability(strength)] for cause, strength in causes(network, table)]
         return Block(f"{title} noisy_or", ["cause", f"{effect.name}={effect.states[table.present]}"], rows)
-    return Block(f"{title} = ?", notes=[_kind(network.variables[child]) for child in table.children])
+    return Block(f"{title} = ?", notes=[declaration(network.variables[child]) for child in table.children])
 
 
 def _table_fields(network: Network, table: Table) -> dict[str, Any]:
@@ -73,15 +72,6 @@ def _table_fields(network: Network, table: Table) -> dict[str, Any]:
 def _distribution(network: Network, table: DiscreteTable) -> Distribution:
     axes = tuple(network.variables[name] for name in table.parents + table.children)
     return Distribution(axes, network.probabilities(table.children[0]), table.parents)
-
-
-def _causes(network: Network, table: NoisyOr) -> list[tuple[str, float]]:
-    return [
-        (f"{parent}={state}", strength)
-        for parent, strengths in zip(table.parents, table.strengths)
-        for state, strength in zip(network.variables[parent].states, strengths)
-        if strength
-    ] + [("leak", table.leak)]
 
 
 def _normals(title: str, network: Network, table: GaussianTable) -> Block:
@@ -108,11 +98,3 @@ def _loss(network: Network, name: str) -> Block:
     loss = network.losses[name]
     rows = [[action, *map(numbers.amount, costs)] for action, costs in zip(loss.actions, loss.costs)]
     return Block(f"loss {name}", ["action", *(f"{name}={state}" for state in network.variables[name].states)], rows)
-
-
-def _kind(variable: Variable) -> str:
-    if variable.states:
-        return f"{variable.name} in {{{listing(variable.states)}}}"
-    if variable.wanted_bins:
-        return f"{variable.name} in bins {variable.wanted_bins}"
-    return f"{variable.name} in real" if variable.is_real else f"learning finds the states of {variable.name}"

@@ -25,7 +25,7 @@ def worked(title: str, traces: Sequence[Trace]) -> Iterator[Block]:
 
 def _plan(trace: Trace) -> list[str]:
     order = [name for step in trace.steps for name in step.eliminated]
-    notes = [f"left out, as they cannot change the answer: {listing(trace.pruned)}"] if trace.pruned else []
+    notes = [f"tables left out, as they cannot change the answer: {listing(trace.pruned)}"] if trace.pruned else []
     notes.append(f"order: {listing(order, 100)}" if order else "nothing has to be eliminated")
     return [*notes, f"cost: {counted(trace.cost, 'multiplication')}, peak memory {numbers.size(trace.peak_bytes)}"]
 

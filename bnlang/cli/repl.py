@@ -1,0 +1,107 @@
+"""The REPL's two ways in: a terminal, and a pipe."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+from platformdirs import user_state_dir
+from prompt_toolkit import PromptSession
+from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+
+from bnlang import __version__, files
+from bnlang.cli import console
+from bnlang.cli.completion import ModelCompleter
+from bnlang.cli.session import Session, is_command
+from bnlang.model import Model
+from bnlang.syntax import is_complete
+
+
+def converse(printer: console.Printer, model: Model) -> int:
+    """Piped input ends with the status of its worst entry. At a terminal, mistakes have been seen and dealt with."""
+    session = Session(printer, model)
+    if sys.stdin and sys.stdin.isatty():
+        _prompt(session)
+        return 0
+    for entry in _entries(files.decode(line, "<stdin>") for line in (sys.stdin.buffer if sys.stdin else ())):
+        session.enter(entry)
+        if session.has_ended:
+            break
+    return session.status
+
+
+def _entries(lines: Iterable[str]) -> Iterator[str]:
+    entry = ""
+    for line in lines:
+        entry += line
+        if _is_whole(entry):
+            yield entry
+            entry = ""
+    if entry:
+        yield entry
+
+
+def _is_whole(entry: str) -> bool:
+    return is_command(entry) or is_complete(entry)
+
+
+def _prompt(session: Session) -> None:
+    prompt: PromptSession[str] = PromptSession(
+        "bn> ",
+        multiline=True,
+        prompt_continuation="... ",
+        key_bindings=_keys(),
+        history=_history(),
+        completer=ModelCompleter(lambda: session.model.network, session.commands),
+        complete_while_typing=False,
+    )
+    print(f"bnlang {__version__}. Type :help for help, and Ctrl-D to leave.", file=sys.stderr)
+    draft, warned_of = "", None
+    while not session.has_ended:
+        try:
+            entry = prompt.prompt(default=draft)
+            session.printer.start_afresh()
+            # A mistake in a long entry comes back to be mended. A short one is a press of the up arrow away.
+            draft = "" if session.enter(entry) or "\n" not in entry.strip() else entry
+        except KeyboardInterrupt:
+            draft = ""
+        except EOFError:
+            session.has_ended = True
+        if session.has_ended and not session.is_saved and warned_of is not session.model:
+            print("The model has unsaved changes. Use :save FILE, or leave again to drop them.", file=sys.stderr)
+            session.has_ended, warned_of = False, session.model
+
+
+def _keys() -> KeyBindings:
+    keys = KeyBindings()
+
+    @keys.add("enter")
+    def _(event: KeyPressEvent) -> None:
+        """Take the completion, or run the entry, or go on to a new line while a bracket is open."""
+        buffer = event.current_buffer
+        if buffer.complete_state and buffer.complete_state.current_completion:
+            buffer.complete_state = None
+        elif _is_whole(buffer.text) or buffer.text.endswith("\n\n"):
+            buffer.validate_and_handle()
+        else:
+            buffer.insert_text("\n")
+
+    return keys
+
+
+def _history() -> History:
+    """Kept between sessions, unless the home folder is read-only."""
+    with suppress(OSError):
+        path = os.path.join(user_state_dir("bnlang", ensure_exists=True), "history")
+        os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
+        return _BestEffortHistory(path)
+    return InMemoryHistory()
+
+
+class _BestEffortHistory(FileHistory):
+    def store_string(self, string: str) -> None:
+        with suppress(OSError):  # a full disk must not cost the session
+            super().store_string(string)

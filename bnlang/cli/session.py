@@ -1,0 +1,114 @@
+"""What the REPL does with each entry, whether it was typed or piped in."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Callable
+
+from bnlang.cli import console
+from bnlang.errors import BnError, clipped, suggestion
+from bnlang.interpreter import Interpreter
+from bnlang.model import Model
+from bnlang.reporting import notes
+from bnlang.results import Verdict
+
+HELP = """\
+Type statements and queries as in a .bn file. A new definition replaces the old one.
+Tab completes, the up arrow recalls, and Ctrl-C drops an entry or stops a query.
+
+  :show [VAR...]   tables, as probabilities
+  :text            the model, as .bn text
+  :save FILE       write the model in any format (:save! replaces a file)
+  :draw FILE       draw it as svg, png, pdf or dot
+  :undo            take back the last change
+  :help
+  :quit            or Ctrl-D"""
+
+
+class Session:
+    def __init__(self, printer: console.Printer, model: Model) -> None:
+        self.printer = printer
+        self.status = 0  # of the worst entry so far
+        self.has_ended = False
+        self._models = [model]  # a model never changes, so undoing is stepping back
+        self._saved = model
+        self._written: set[str] = set()
+        self.commands: dict[str, Callable[[list[str]], object]] = {
+            ":show": lambda names: printer.result(self.model.show(*names)),
+            ":text": lambda _: print(self.model.dumps(), end=""),
+            ":save": lambda words: self._save(self._new_file(words)),
+            ":save!": lambda words: self._save(_one_file(words)),
+            ":draw": lambda words: self._draw(_one_file(words)),
+            ":undo": lambda _: self._undo(),
+            ":help": lambda _: print(HELP),
+            ":quit": lambda _: setattr(self, "has_ended", True),
+        }
+
+    @property
+    def model(self) -> Model:
+        return self._models[-1]
+
+    @property
+    def is_saved(self) -> bool:
+        return self.model is self._saved
+
+    def enter(self, text: str) -> bool:
+        """Run statements or a command. After a mistake, which changes nothing, the result is False."""
+        try:
+            self._command(text) if is_command(text) else self._run(text)
+        except BnError as error:
+            console.report(error)
+            self.status = console.MISTAKE
+            return False
+        return True
+
+    def _run(self, text: str) -> None:
+        interpreter = Interpreter(self.model)
+        results = interpreter.run(text)
+        if interpreter.model is not self.model:
+            self._models.append(interpreter.model)
+        for result in results:
+            self.printer.result(result)
+            if isinstance(result, Verdict) and not result:
+                self.status = self.status or console.ASSERT_FAILED
+
+    def _command(self, text: str) -> None:
+        try:
+            name, *words = shlex.split(text)
+        except ValueError as error:
+            raise BnError(f"cannot read this command: {error}") from None
+        if name not in self.commands:
+            raise BnError(f"there is no command {clipped(name)}", suggestion(name, self.commands, "commands"))
+        self.commands[name](words)
+
+    def _new_file(self, words: list[str]) -> str:
+        path = _one_file(words)
+        if os.path.isfile(path) and os.path.realpath(path) not in self._written:
+            raise BnError(f"{path} is there already", "choose another name, or replace it with :save!")
+        return path
+
+    def _save(self, path: str) -> None:
+        self.model.save(path, overwrite=True)
+        self._saved = self.model
+        self._written.add(os.path.realpath(path))
+        notes.info("saved %s", path)
+
+    def _draw(self, path: str) -> None:
+        self.model.draw(path)
+        notes.info("drew %s", path)
+
+    def _undo(self) -> None:
+        if len(self._models) == 1:
+            raise BnError("there is nothing to undo")
+        self._models.pop()
+
+
+def is_command(text: str) -> bool:
+    return text.lstrip().startswith(":")
+
+
+def _one_file(words: list[str]) -> str:
+    if len(words) != 1:
+        raise BnError("this command takes one file name", "put it in quotes if it has spaces")
+    return os.path.expanduser(words[0])

@@ -1,0 +1,94 @@
+"""A model seen as a classifier: which features matter, and its curves and surfaces over them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bnlang import inference
+from bnlang.errors import BnError, clipped
+from bnlang.inference import rows
+from bnlang.network import Variable
+from bnlang.queries import DistributionQuery, MarginalsQuery, Observed, Query
+
+MOST_CLASSES = 10  # as many as colours can tell apart
+REACH = 3.5  # in sds
+
+
+class Classifier:
+    """`classes` are the indices of the target's most probable states, and every array here has a row for each."""
+
+    def __init__(self, engine: inference.Engine, target: str) -> None:
+        self.engine, self.network = engine, engine.network
+        self.network.require_tables()
+        self.target = self.network.variables[target]
+        if self.target.is_real:
+            raise BnError(f"{clipped(target)} is real, and a classifier's target must have states")
+        self.prior = self._ask(DistributionQuery(f"P({target})", (target,))).values
+        self.classes = np.sort(
+            np.argsort(-self.prior, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(self.prior))]
+        )
+        self.labels = [self.target.states[index] for index in self.classes]
+        conditions = (Observed(f"{target}={label}", target, index) for index, label in zip(self.classes, self.labels))
+        self._given_class = [self._ask(MarginalsQuery("P(*)", (condition,))) for condition in conditions]
+
+    def ranked_features(self) -> list[Variable]:
+        """The other variables that vary, by what each alone tells of the class."""
+        normals = self.network.normals
+        constant = {
+            child
+            for table in self.network.families
+            if table.children[0] in normals
+            for child, flag in zip(table.children, normals[table.children[0]].constant)
+            if flag
+        }
+        features = [one for one in self.network.variables.values() if one.name not in {self.target.name} | constant]
+        return sorted(features, key=lambda feature: -round(self._information(feature), 12))
+
+    def frequencies(self, name: str) -> np.ndarray:
+        """P(state | class) of a discrete feature."""
+        return np.array([marginals[name].values for marginals in self._given_class])
+
+    def moments(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """A real feature's means and sds."""
+        means, sds = np.array([(marginals[name].mean, marginals[name].sd) for marginals in self._given_class]).T
+        return means, sds
+
+    def grid(self, name: str, points: int, seen: np.ndarray | None = None) -> np.ndarray:
+        """Values that span each class and the bulk of any data, denser within each class so that no peak is missed."""
+        means, sds = self.moments(name)
+        ends = [(means - REACH * sds).min(), (means + REACH * sds).max()]
+        if seen is not None and np.isfinite(seen).any():
+            ends += np.nanquantile(seen, [0.002, 0.998], method="nearest").tolist()
+        near = means[:, None] + sds[:, None] * np.linspace(-REACH, REACH, points // len(means) | 1)
+        return np.unique(np.concatenate([np.linspace(min(ends), max(ends), points), near.ravel()]))
+
+    def log_densities(self, points: Mapping[str, np.ndarray]) -> np.ndarray:
+        """log p(point | class), with all other features summed out."""
+        count = len(next(iter(points.values())))
+        columns = ({**points, self.target.name: np.full(count, index)} for index in self.classes)
+        joint = np.array([rows.log_likelihoods(self.engine, one, count) for one in columns])
+        return joint - np.log(self.prior[self.classes, None])
+
+    def posteriors(self, points: Mapping[str, np.ndarray]) -> np.ndarray:
+        """An array of points by all of the target's states."""
+        return rows.posteriors(self.engine, self.target.name, points, len(next(iter(points.values()))))
+
+    def _information(self, feature: Variable) -> float:
+        """Mutual information with the class. For a real feature it is a bound, from normals of the same moments."""
+        weights = self.prior[self.classes] / self.prior[self.classes].sum()
+        if not feature.is_real:
+            given = self.frequencies(feature.name)
+            return float(_entropy(weights @ given) - weights @ _entropy(given))
+        means, sds = self.moments(feature.name)
+        overall = weights @ (sds**2 + (means - weights @ means) ** 2)
+        return float(np.log(overall) / 2 - weights @ np.log(sds))
+
+    def _ask(self, query: Query) -> Any:
+        return inference.answer(self.engine, query, inference.Options())
+
+
+def _entropy(distributions: np.ndarray) -> np.ndarray:
+    return -(distributions * np.log(np.where(distributions > 0, distributions, 1))).sum(-1)

@@ -1,0 +1,138 @@
+"""A network as a Graphviz graph: the DAG or the factor graph, with tables or posterior bars."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import graphviz
+
+from bnlang import files
+from bnlang.errors import TooLarge
+from bnlang.network import Network, Table
+from bnlang.queries import Finding, Observed
+from bnlang.render import cards, layout
+from bnlang.render.pictures import FAINT, INK, caption, picture_format, warn_of_missing_glyphs
+from bnlang.render.tables import table_block
+from bnlang.results import Marginals
+
+FORMATS = ("svg", "png", "pdf", "dot")
+FONT = "Helvetica,Arial,sans-serif"
+DISCRETE, REAL, OBSERVED, FACTOR = "#e3edf8", "#e2f2e6", "#fde7c3", "#eceff2"
+MOST_IN_LAYERS = 3_000  # nodes and edges: past it, the layered layout can take minutes and a spring layout steps in
+MOST_DRAWN = 50_000
+
+
+def draw(network: Network, path: files.FilePath, **options: Any) -> None:
+    """Write a picture in the format of the file's extension. The options are those of `Drawing`."""
+    kind = picture_format(path, FORMATS)
+    drawing = Drawing(network, **options)
+    content = drawing.graph.source.encode() if kind == "dot" else drawing.render(kind)
+    with files.writing(path) as file:
+        file.write(content)
+
+
+def to_svg(network: Network, **options: Any) -> str:
+    return Drawing(network, **options).render("svg").decode()
+
+
+class Drawing:
+    def __init__(
+        self,
+        network: Network,
+        *,
+        tables: bool = False,
+        factors: bool = False,
+        marginals: Marginals | None = None,
+        evidence: Sequence[Finding] = (),
+    ) -> None:
+        self.network, self.marginals = network, marginals
+        self.findings: dict[str, list[Finding]] = {}
+        for finding in evidence:
+            self.findings.setdefault(finding.variable, []).append(finding)
+        # DOT gives colons and quotes in a node's name meanings of their own. A space keeps the stand-ins apart.
+        self.ids = {
+            name: name if name.isidentifier() else f"variable {at}" for at, name in enumerate(network.variables)
+        }
+        self.graph = graphviz.Digraph(
+            "network",
+            graph_attr={"rankdir": _direction(network), "nodesep": "0.3", "ranksep": "0.45", "pad": "0.15"},
+            node_attr={"fontname": FONT, "fontsize": "12", "fontcolor": INK, "color": "#5b6875", "height": "0.45"},
+            edge_attr={"color": "#5b6875", "arrowsize": "0.7", "dir": "none" if factors else "forward"},
+        )
+        own_tables = {table.children[0]: table for table in network.families} if tables and not factors else {}
+        for name in network.variables:
+            self._add_variable(name, own_tables.get(name))
+        if factors:
+            for index, table in enumerate(network.families):
+                self._add_factor(f"factor {index}", table, tables)
+        else:
+            for child, parents in network.parents.items():
+                self._add_edges(parents, child, self.ids[child])
+
+    def render(self, kind: str) -> bytes:
+        graph, size = self.graph.copy(), len(self.graph.body)
+        if size > MOST_DRAWN:
+            cause = f"this picture has {size:,} nodes and edges, and at most {MOST_DRAWN:,} can be laid out"
+            raise TooLarge(cause, "write a .dot file, for another tool to draw")
+        if size > MOST_IN_LAYERS:
+            graph.engine = "sfdp"
+            graph.attr(overlap="scale", outputorder="edgesfirst")
+        if kind != "svg":
+            graph.attr(**({"dpi": "192", "size": "36,36"} if kind == "png" else {"size": "200,200"}))  # inches at most
+            warn_of_missing_glyphs(layout.missing_glyphs(graph.source, FONT))
+        return layout.render(graph, kind)
+
+    def _add_variable(self, name: str, table: Table | None) -> None:
+        """An ellipse, doubled for a real variable; or a card, if there are bars or a table to hold."""
+        variable, findings = self.network.variables[name], self.findings.get(name, [])
+        fill = OBSERVED if findings else REAL if variable.is_real else DISCRETE
+        title, parts = name, []
+        if observed := next((finding for finding in findings if isinstance(finding, Observed)), None):
+            title = f"do({name})" if self._is_set(name) else name
+            parts.append(cards.observation(variable, observed))
+        elif self.marginals is not None:
+            title = ", ".join(finding.text for finding in findings) or name
+            parts.append(cards.bars(self.marginals[name]))
+        if table is not None:
+            parts.append(cards.table(table_block(self.network, table)))
+        if parts:
+            self.graph.node(self.ids[name], cards.card(title, fill, parts), shape="plain")
+        else:
+            rings = "2" if variable.is_real else "1"
+            self.graph.node(self.ids[name], _plain(name), style="filled", fillcolor=fill, peripheries=rings)
+
+    def _add_factor(self, node: str, table: Table, in_full: bool) -> None:
+        if in_full:
+            label = cards.card(repr(table), FACTOR, [cards.table(table_block(self.network, table))])
+            self.graph.node(node, label, shape="plain")
+        else:
+            look = {"shape": "box", "style": "filled", "fillcolor": INK, "fontcolor": "white", "fontsize": "10"}
+            self.graph.node(node, _plain(repr(table)), height="0.3", width="0.3", **look)
+        self._add_edges(table.parents, table.children[0], node)
+        for child in table.children:
+            self.graph.edge(node, self.ids[child])
+
+    def _add_edges(self, parents: Sequence[str], child: str, head: str) -> None:
+        """An intervention cuts the edges into its variable, so those are dashed."""
+        look = {"style": "dashed", "color": FAINT} if self._is_set(child) else {}
+        for parent in parents:
+            self.graph.edge(self.ids[parent], head, **look)
+
+    def _is_set(self, name: str) -> bool:
+        return any(isinstance(finding, Observed) and finding.intervened for finding in self.findings.get(name, ()))
+
+
+def _direction(network: Network) -> str:
+    """Downwards, unless the network is shallow and wide, as naive Bayes is: names stack better than they queue."""
+    depths: dict[str, int] = {}
+    for name in network.order:
+        depths[name] = 1 + max((depths[parent] for parent in network.parents[name]), default=0)
+    layers = Counter(depths.values())
+    return "LR" if max(layers.values(), default=0) > 4 * max(len(layers), 2) else "TB"
+
+
+def _plain(text: str) -> str:
+    """Graphviz reads entities and backslashes even in a quoted label."""
+    return graphviz.escape(caption(text).replace("&", "&amp;"))

@@ -1,0 +1,153 @@
+"""The panels of a plot. Each function fills two, one above the other."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from matplotlib.colors import to_rgb
+from matplotlib.patches import Patch
+
+from bnlang.network import Variable
+from bnlang.render.classifier import Classifier
+from bnlang.render.pictures import FAINT, caption
+from bnlang.render.scores import Cases
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#444444")
+MARKERS = "os^Dv<>PXh"
+MOST_STATES = 8
+MOST_POINTS = 1_500
+CONTOUR_SHARES = (0.95, 0.5)
+
+
+def real_feature(top: Axes, bottom: Axes, model: Classifier, feature: Variable, cases: Cases | None) -> None:
+    name, target = _name(feature), _name(model.target)
+    values = model.grid(feature.name, 300, cases.features[feature.name] if cases else None)
+    densities = np.exp(model.log_densities({feature.name: values}))
+    posteriors = model.posteriors({feature.name: values})
+    for index, density, colour in zip(model.classes, densities, COLOURS):
+        top.plot(values, density, color=colour)
+        top.fill_between(values, density, color=colour, alpha=0.12, linewidth=0)
+        bottom.plot(values, posteriors[:, index], color=colour)
+        if cases:
+            seen = cases.features[feature.name][:MOST_POINTS][cases.truth[:MOST_POINTS] == index]
+            top.plot(seen, np.full(len(seen), 0.02), "|", color=colour, alpha=0.6, transform=top.get_xaxis_transform())
+    span = values[0], values[-1]
+    top.set(title=f"p({name} | {target})", xlabel=name, ylabel="density", xlim=span, ylim=(0, None))
+    bottom.set(title=f"P({target} | {name})", xlabel=name, ylabel="probability", xlim=span, ylim=(-0.02, 1.02))
+
+
+def discrete_feature(top: Axes, bottom: Axes, model: Classifier, feature: Variable) -> None:
+    name, target = _name(feature), _name(model.target)
+    frequencies = model.frequencies(feature.name)
+    overall = model.prior[model.classes] @ frequencies
+    shown = np.sort(np.argsort(-overall, kind="stable")[: min(MOST_STATES, np.count_nonzero(overall))])
+    posteriors = model.posteriors({feature.name: shown})[:, model.classes].T
+    places, width = np.arange(len(shown)), 0.8 / len(model.classes)
+    for at, colour in enumerate(COLOURS[: len(model.classes)]):
+        top.bar(places - 0.4 + (at + 0.5) * width, frequencies[at, shown], width, color=colour)
+        bottom.bar(places, posteriors[at], 0.7, bottom=posteriors[:at].sum(0), color=colour)
+    labels = [caption(feature.states[index], 18) for index in shown]
+    slant = (
+        {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if len(labels) * max(map(len, labels)) > 34 else {}
+    )
+    xlabel = name if len(shown) == len(feature.states) else f"{name}: {len(shown)} of {len(feature.states):,} states"
+    for axes, title in ((top, f"P({name} | {target})"), (bottom, f"P({target} | {name})")):
+        axes.set_xticks(places, labels, **slant)
+        axes.set(title=title, xlabel=xlabel, ylabel="probability")
+    bottom.set_ylim(0, 1)
+
+
+def plane(top: Axes, bottom: Axes, model: Classifier, pair: Sequence[Variable], cases: Cases | None) -> None:
+    """Two real features: each class's contours, and the decision regions under the data."""
+    names = [feature.name for feature in pair]
+    xs, ys = (model.grid(name, 110, cases.features[name] if cases else None) for name in names)
+    points = dict(zip(names, (axis.ravel() for axis in np.meshgrid(xs, ys))))
+    log_areas = np.add.outer(np.log(np.gradient(ys)), np.log(np.gradient(xs))).ravel()
+    for logs, colour in zip(model.log_densities(points), COLOURS):
+        inside = _mass_inside(logs, log_areas).reshape(len(ys), len(xs))
+        top.contour(xs, ys, inside, sorted(CONTOUR_SHARES), colors=colour, linewidths=(1.6, 0.8))
+    title = _regions(bottom, model, xs, ys, model.posteriors(points))
+    if cases:
+        _scatter(bottom, model, cases, names)
+    x, y = map(_name, pair)
+    shares = " and ".join(f"{share:.0%}" for share in sorted(CONTOUR_SHARES))
+    for axes, text in ((top, f"Contours around {shares} of each class"), (bottom, title)):
+        axes.set(title=text, xlabel=x, ylabel=y, xlim=(xs[0], xs[-1]), ylim=(ys[0], ys[-1]))
+
+
+def scores(top: Axes, bottom: Axes, model: Classifier, cases: Cases) -> None:
+    """ROC and calibration of each class against the rest. Of two classes, the rarer says it all."""
+    drawn = list(enumerate(model.classes))
+    if len(model.target.states) == 2:
+        drawn = [min(reversed(drawn), key=lambda pair: model.prior[pair[1]])]
+    entries = []
+    for at, _ in drawn:
+        if curve := cases.roc(at, model.classes[at]):
+            top.plot(curve.false_rate, curve.true_rate, color=COLOURS[at], clip_on=False)
+            entries.append((COLOURS[at], f"{caption(model.labels[at], 16)}: AUC {curve.area:.3f}"))
+        bottom.plot(*cases.calibration(at, model.classes[at]), marker=MARKERS[at], color=COLOURS[at], clip_on=False)
+    for axes in (top, bottom):
+        axes.plot([0, 1], [0, 1], color=FAINT, linestyle=":", linewidth=1, zorder=0)
+        axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    top.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
+    bottom.set(title="Calibration", xlabel="predicted probability", ylabel="observed share")
+    if entries:
+        legend(top, entries, loc="lower right")
+    else:
+        top.text(0.5, 0.5, "the data has one class only", ha="center", backgroundcolor="white")
+
+
+def legend(owner: object, entries: Sequence[tuple[object, str]], **placing: object) -> None:
+    """Labels are set afterwards, as matplotlib would drop one that starts with an underscore."""
+    made = owner.legend([Patch(color=colour) for colour, _ in entries], ["-"] * len(entries), **placing)  # type: ignore
+    for text, (_, label) in zip(made.get_texts(), entries):
+        text.set_text(label)
+
+
+def _mass_inside(log_densities: np.ndarray, log_areas: np.ndarray) -> np.ndarray:
+    """For each point, the probability of all that are denser: its contour at 0.5 holds half of the class."""
+    densest_first = np.argsort(-log_densities, kind="stable")
+    masses = (log_densities + log_areas)[densest_first]
+    totals = np.exp(masses - masses.max()).cumsum()
+    return (totals / totals[-1])[np.argsort(densest_first)]
+
+
+def _regions(axes: Axes, model: Classifier, xs: np.ndarray, ys: np.ndarray, posteriors: np.ndarray) -> str:
+    """Shade where each action has the least expected loss, and return the title."""
+    loss = model.network.losses.get(model.target.name)
+    actions = loss.actions if loss else model.target.states
+    merits = -posteriors @ loss.costs.T if loss else np.log(np.maximum(posteriors, 1e-300))
+    colours = dict(zip(model.labels, COLOURS))
+    spare = iter(COLOURS[len(colours) :])
+    entries = []
+    for action in np.unique(merits.argmax(1)):
+        # The border is where the lead over the runner-up is 0, which contouring finds between the grid's points.
+        others = np.delete(merits, action, 1).max(1, initial=merits.min() - 1)
+        lead = (merits[:, action] - others).reshape(len(ys), len(xs))
+        shade = 0.8 + 0.2 * np.array(to_rgb(colours.get(actions[action]) or next(spare, FAINT)))
+        axes.contourf(xs, ys, lead, [0, np.inf], colors=[shade])
+        if lead.min() < 0 < lead.max():
+            axes.contour(xs, ys, lead, [0], colors=FAINT, linewidths=0.7)
+        entries.append((tuple(shade), caption(actions[action], 16)))
+    if loss:
+        legend(axes, entries[: len(COLOURS)], loc="upper right", frameon=True)
+    return f"{'Action of least loss' if loss else 'Most probable class'}, given these two"
+
+
+def _scatter(axes: Axes, model: Classifier, cases: Cases, names: Sequence[str]) -> None:
+    truth = cases.truth[:MOST_POINTS]
+    xs, ys = (cases.features[name][:MOST_POINTS] for name in names)
+    look = {"s": 22 if len(truth) < 300 else 7, "edgecolors": "white", "linewidths": 0.3, "alpha": 0.85}
+    axes.scatter(xs[truth < 0], ys[truth < 0], color=FAINT, **look)
+    for index, colour, marker in zip(model.classes, COLOURS, MARKERS):
+        axes.scatter(xs[truth == index], ys[truth == index], color=colour, marker=marker, **look)
+
+
+def _name(variable: Variable) -> str:
+    return caption(variable.name, 20)

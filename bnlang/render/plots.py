@@ -1,0 +1,130 @@
+"""A classifier as one figure: densities and posteriors, and with data its regions, ROC and calibration."""
+
+from __future__ import annotations
+
+import math
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from bnlang import files
+from bnlang.data import Source
+from bnlang.errors import BnError, clipped
+from bnlang.inference import Engine
+from bnlang.learning.settings import Settings
+from bnlang.network import Variable
+from bnlang.render.classifier import Classifier
+from bnlang.render.pictures import INK, caption, picture_format, warn_of_missing_glyphs
+from bnlang.render.scores import read_cases
+from bnlang.reporting import notes
+
+try:
+    from matplotlib import font_manager, style
+    from matplotlib.figure import Figure
+    from matplotlib.text import Text
+
+    from bnlang.render import panels
+except ImportError:
+    raise BnError("plots need matplotlib, which is not installed", "pip install 'bnlang[plot]'") from None
+
+FORMATS = ("svg", "png", "pdf")
+MOST_FEATURES = 6
+MOST_COLUMNS = 4
+PANEL_INCHES = (3.3, 2.7)
+FONT = "DejaVu Sans"  # comes with matplotlib
+STYLE = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "lines.markersize": 5,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "legend.handlelength": 1,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), INK),
+    "text.parse_math": False,  # a label's $ is money
+    "svg.fonttype": "none",  # text stays text
+    "svg.hashsalt": "bnlang",  # the same plot gives the same file
+    "savefig.dpi": 150,
+}
+_UNDATED: dict[str, Any] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_styling = threading.Lock()  # matplotlib's settings are global
+
+
+def plot(engine: Engine, target: str, path: files.FilePath, source: Source | None, settings: Settings) -> None:
+    kind = picture_format(path, FORMATS)
+    model = Classifier(engine, target)
+    ranked = model.ranked_features()
+    if not ranked:
+        raise BnError(f"there is nothing to plot: no variable but {clipped(target)} varies")
+    chosen = {feature.name for feature in ranked[:MOST_FEATURES]}
+    pair = _as_declared(engine, [feature.name for feature in ranked if feature.is_real][:2])
+    features = _as_declared(engine, chosen)
+    _note_cuts(model, len(ranked))
+    cases = None if source is None else read_cases(model, source, settings, [*features, *pair])
+    columns: list[Callable[..., None]] = [
+        partial(panels.real_feature, feature=one, cases=cases)
+        if one.is_real
+        else partial(panels.discrete_feature, feature=one)
+        for one in features
+    ]
+    if len(pair) == 2:
+        columns.append(partial(panels.plane, pair=pair, cases=cases))
+    if cases and (cases.truth >= 0).any():
+        columns.append(partial(panels.scores, cases=cases))
+    with _styling, style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once, below
+        figure = _figure(model, columns)
+        missing = _choose_fonts(figure.findobj(Text))
+        with files.writing(path) as file:
+            figure.savefig(file, format=kind, metadata=_UNDATED.get(kind))
+    if kind != "svg":
+        warn_of_missing_glyphs(missing)
+
+
+def _as_declared(engine: Engine, names: Iterable[str]) -> list[Variable]:
+    wanted = set(names)
+    return [variable for name, variable in engine.network.variables.items() if name in wanted]
+
+
+def _note_cuts(model: Classifier, features: int) -> None:
+    if features > MOST_FEATURES:
+        notes.info(f"of {features:,} features, the plot shows the {MOST_FEATURES} that tell most about the class")
+    if len(model.classes) < len(model.prior):
+        notes.info(f"of {len(model.prior):,} classes, the plot shows the {len(model.classes)} most probable")
+
+
+def _figure(model: Classifier, columns: Sequence[Callable[..., None]]) -> Figure:
+    """Each column fills two panels. Many columns wrap into a second band."""
+    bands = math.ceil(len(columns) / MOST_COLUMNS)
+    across = math.ceil(len(columns) / bands)
+    figure = Figure((max(across, 1.3) * PANEL_INCHES[0], 2 * bands * PANEL_INCHES[1] + 0.5), layout="constrained")
+    grid = figure.add_gridspec(2 * bands, across, hspace=0.06, wspace=0.04)
+    for index, fill in enumerate(columns):
+        band, place = divmod(index, across)
+        fill(figure.add_subplot(grid[2 * band, place]), figure.add_subplot(grid[2 * band + 1, place]), model)
+    entries = [(colour, caption(label, 24)) for colour, label in zip(panels.COLOURS, model.labels)]
+    placing = {"loc": "outside upper center", "ncols": min(len(entries), 2 * across + 1), "fontsize": 10}
+    panels.legend(figure, entries, title=caption(model.target.name, 40), **placing)
+    return figure
+
+
+def _choose_fonts(texts: Sequence[Text]) -> list[str]:
+    """Give the texts installed fonts enough for their scripts, and return the characters that none has."""
+    missing = {character for text in texts for character in text.get_text() if character.isprintable()}
+    installed = {font.name for font in font_manager.fontManager.ttflist if not font.name.startswith("Last Resort")}
+    families = []
+    for name in sorted(
+        installed, key=lambda name: (name != FONT, "Sans" not in name, "Mono" in name, " SC" not in name, name)
+    ):
+        if not missing:
+            break
+        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([name])))
+        if covered := {character for character in missing if font.get_char_index(ord(character))}:
+            families.append(name)
+            missing -= covered
+    for text in texts:
+        text.set_fontfamily([*families, "sans-serif"])
+    return sorted(missing)
