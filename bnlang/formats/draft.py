@@ -5,149 +5,152 @@ from __future__ import annotations
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from bnlang.errors import BnError, Place, TooLarge, clipped, suggestion
-from bnlang.formats.numbers import Mistake, Rows, row_name, shape
-from bnlang.formats.source import Source
-from bnlang.network import DiscreteTable, Network, Table, Variable
+from bnlang.formats.levels import Levels
+from bnlang.formats.numbers import ROUNDING, Family, Mistake, Rows, row_name, shape
+from bnlang.network import DiscreteTable, Network, NoisyOr, Table, Variable
 from bnlang.network.graph import Cycle
 from bnlang.network.labels import normal_name
 from bnlang.network.tables import bad_rows, check_table_size, rescaled
 
-ROUNDING = 0.01  # other tools print few digits, and take three times 0.333 for a row
-MOST_PROBLEMS = 20
-
+NO_NAME = "unknown"  # what files call a network that has no name
+_MOST_PROBLEMS = 20
 _STRAY_BYTE = re.compile("[\ud800-\udfff]")
 
-Decode = Callable[[list[Variable]], Rows]  # given the parents, then the child
-
-
-class _Definition(NamedTuple):
-    parents: tuple[str, ...]
-    decode: Decode
-    at: int
-
-
-class _Decoded(NamedTuple):
-    family: list[Variable]
-    rows: Rows
+Decode = Callable[[Family], Rows | NoisyOr]
+_Definition = tuple[tuple[str, ...], Decode, int, bool]  # the arguments of `define`
 
 
 class Draft:
-    """Takes variables and tables in any order, and reports all their mistakes together."""
+    """Takes variables and tables in any order, and reports their mistakes together.
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
-        self.name: str | None = None
+    A position (`at`) is whatever `place` takes: an offset into a text, or the line of an XML element.
+    """
+
+    def __init__(self, file: str, place: Callable[[int], Place]) -> None:
+        self.file, self.place = file, place
+        self.name = ""
+        self.declared: dict[str, int] = {}  # where. The faulty ones are here too, so that they cause no more errors
         self._variables: dict[str, Variable] = {}
-        self._declared: dict[str, int] = {}  # where; it has the faulty ones too, which cause no further errors
         self._definitions: dict[str, _Definition] = {}
         self._errors: list[BnError] = []
 
-    def declare(self, name: str, states: Sequence[str], at: int) -> None:
+    def declare(self, name: str, states: Sequence[str], at: int, levels: Levels | None = None) -> None:
         name = normal_name(name)
-        if name in self._declared:
-            return self.complain(f"{clipped(name)} is declared twice", at, "rename or remove one of them")
-        self._declared[name] = at
-        if not name:
-            return self.complain("this node has no name", at)
-        if _STRAY_BYTE.search(name + "".join(states)):
-            return self.complain(f"the name or states of {clipped(name)} are not UTF-8", at, "save the file in UTF-8")
         try:
-            self._variables[name] = Variable.discrete(name, states)
+            if not name:
+                raise BnError("this node has no name")
+            if name in self.declared:
+                raise BnError(f"{clipped(name)} is declared twice", "rename or remove one of the two")
+            self.declared[name] = at
+            if _STRAY_BYTE.search("".join(states) + name):
+                raise BnError(f"the name or a state of {clipped(name)} is not UTF-8", "save the file in UTF-8")
+            self._variables[name] = levels.variable(name, states) if levels else Variable.discrete(name, states)
         except BnError as error:
-            self._record(error, at)
+            self.record(error, at)
 
-    def refuse(self, name: str, reason: str, at: int, mend: str = "") -> None:
-        """A node that a Bayesian network cannot have. Leaving it out would change the model."""
-        self._declared[normal_name(name)] = at
-        self._variables.pop(normal_name(name), None)
-        self.complain(f"{clipped(name)} {reason}", at, mend or "bnlang reads discrete chance nodes with tables only")
-
-    def define(self, child: str, parents: Sequence[str], decode: Decode, at: int) -> None:
-        """`decode` is called once the variables are known, and the table's size has been checked."""
+    def define(self, child: str, parents: Sequence[str], decode: Decode, at: int, is_full: bool = True) -> None:
+        """`decode` is called once the variables are known and, for a full table, its size has been checked."""
         child = normal_name(child)
         if child in self._definitions:
-            return self.complain(f"{clipped(child)} has a second table", at, "keep one of them")
-        self._definitions[child] = _Definition(tuple(map(normal_name, parents)), decode, at)
+            self.record(BnError(f"{clipped(child)} has a second table", "keep one of the two"), at)
+        self._definitions[child] = tuple(map(normal_name, parents)), decode, at, is_full
 
-    def complain(self, cause: str, at: int, mend: str = "") -> None:
-        self._record(BnError(cause, mend), at)
+    def refuse(self, name: str, reason: str, at: int, mend: str = "") -> None:
+        """A node that cannot be read. To leave it out would change the model."""
+        name = normal_name(name)
+        self.declared[name] = at
+        self._variables.pop(name, None)
+        mend = mend or "bnlang reads static networks of discrete chance nodes: remove this one, or make it one"
+        self.record(BnError(f"{clipped(name) or 'this node'} {reason}", mend), at)
+
+    def is_faulty(self, name: str) -> bool:
+        return name in self.declared and name not in self._variables
+
+    def record(self, error: BnError, at: int) -> None:
+        self._errors.append(error.at(self.place(at)))
+        if len(self._errors) == _MOST_PROBLEMS:
+            raise self._failure()
 
     def network(self) -> Network:
-        by_width: dict[int, list[_Decoded]] = defaultdict(list)
-        for child, definition in self._definitions.items():
-            if decoded := self._decoded(child, definition):
-                by_width[len(decoded.family[-1].states)].append(decoded)
-        tables: dict[str, Table] = {}
-        for width, group in by_width.items():
-            self._add_tables(tables, group, width)
+        tables = self._tables()
         for name in self._variables:
             if name not in self._definitions:
-                self.complain(f"{clipped(name)} has no table", self._declared[name], "is the file cut short?")
+                self.record(BnError(f"{clipped(name)} has no table", "is the file cut short?"), self.declared[name])
         if self._errors:
             raise self._failure()
         if not tables:
-            raise BnError("there are no variables in this file", "does its extension fit?", Place(self.source.file))
+            raise BnError("this file has no variables", "does its extension name its format?", Place(self.file))
         parents = {name: tables[name].parents for name in self._variables}
+        has_name = self.name.lower() not in ("", NO_NAME) and not _STRAY_BYTE.search(self.name)
         try:
-            return Network(self._variables, parents, tables, name=self.name or None)
+            return Network(self._variables, parents, tables, name=normal_name(self.name) if has_name else None)
         except Cycle as cycle:
-            raise cycle.at(self.source.place(self._definitions[cycle.names[0]].at)) from None
+            raise cycle.at(self.place(self._definitions[cycle.names[0]][2])) from None
 
-    def _decoded(self, child: str, definition: _Definition) -> _Decoded | None:
-        parents, decode, at = definition
+    def _tables(self) -> dict[str, Table]:
+        """Rows of one width are checked and rescaled together: on small tables, the calls to numpy are the cost."""
+        tables: dict[str, Table] = {}
+        by_width: dict[int, list[tuple[Family, Rows]]] = defaultdict(list)
+        for child, (parents, decode, at, is_full) in self._definitions.items():
+            try:
+                if family := self._family(child, parents, at, is_full):
+                    decoded = decode(family)
+                    if isinstance(decoded, Rows):
+                        by_width[len(family[-1].states)].append((family, decoded))
+                    else:
+                        tables[child] = decoded
+            except Mistake as mistake:
+                self.record(BnError(f"the table of {clipped(child)} {mistake.cause}", mistake.mend), mistake.at)
+            except BnError as error:
+                self.record(error, at)
+        for width, group in by_width.items():
+            self._add_tables(tables, group, width)
+        return tables
+
+    def _family(self, child: str, parents: tuple[str, ...], at: int, is_full: bool) -> Family | None:
+        """None if one of the variables is at fault itself."""
         try:
             family = [self._variables[name] for name in (*parents, child)]
         except KeyError:
-            return self._check_declared(child, definition)
-        try:
-            if len(set(parents)) < len(parents):
-                raise Mistake(f"has the parent {clipped(Counter(parents).most_common(1)[0][0])} twice", at)
+            for name in (child, *parents):
+                if name not in self.declared:
+                    mend = suggestion(name, self.declared, "variables")
+                    raise Mistake(f"names {clipped(name)}, which is not declared", at, mend) from None
+            return None
+        if len(set(parents)) < len(parents):
+            raise Mistake(f"has the parent {clipped(Counter(parents).most_common(1)[0][0])} twice", at)
+        if is_full:
             check_table_size(child, shape(family))
-            return _Decoded(family, decode(family))
-        except Mistake as mistake:
-            self.complain(f"the table of {clipped(child)} {mistake.cause}", mistake.at, mistake.mend)
-        except BnError as error:
-            self._record(error, at)
-        return None
+        return family
 
-    def _check_declared(self, child: str, definition: _Definition) -> None:
-        for name in (child, *definition.parents):
-            if name not in self._declared:
-                cause = f"the table of {clipped(child)} names {clipped(name)}, which is not declared"
-                self.complain(cause, definition.at, suggestion(name, self._declared, "variables"))
-
-    def _add_tables(self, tables: dict[str, Table], group: list[_Decoded], width: int) -> None:
-        """Rows of one width are checked and rescaled together: on small tables, numpy's calls are the cost."""
-        rows = np.frombuffer(b"".join([decoded.rows.numbers for decoded in group])).reshape(-1, width)
+    def _add_tables(self, tables: dict[str, Table], group: list[tuple[Family, Rows]], width: int) -> None:
+        rows = np.concatenate([written.numbers for _, written in group]).reshape(-1, width)
         if bad_rows(rows, ROUNDING).any():
-            for decoded in group:
-                self._check_rows(decoded)
+            for family, written in group:
+                self._report_bad_row(family, written)
             return
         numbers, end = rescaled(rows).ravel(), 0
         for family, written in group:
             child = family[-1].name
             start, end = end, end + len(written.numbers)
             values = numbers[start:end].reshape(shape(family))
-            tables[child] = DiscreteTable((child,), self._definitions[child].parents, values)
+            tables[child] = DiscreteTable((child,), self._definitions[child][0], values)
 
-    def _check_rows(self, decoded: _Decoded) -> None:
-        *parents, child = decoded.family
-        rows = np.reshape(decoded.rows.numbers, (-1, len(child.states)))
-        for index in np.flatnonzero(bad_rows(rows, ROUNDING))[:1].tolist():
+    def _report_bad_row(self, family: Family, written: Rows) -> None:
+        *parents, child = family
+        rows = np.reshape(written.numbers, (-1, len(child.states)))
+        bad = bad_rows(rows, ROUNDING)
+        if bad.any():
+            index = int(bad.argmax())
             row = rows[index].tolist()
             fault = f"holds {min(row):g}" if min(row) < 0 else f"sums to {sum(row):g}"
+            mend = f"a row holds probabilities that sum to 1, within {ROUNDING}; divide counts by their sum"
             cause = f"the row of {clipped(child.name)}{row_name(parents, index)} {fault}"
-            self.complain(cause, decoded.rows.at(index), f"a row holds probabilities that sum to 1, within {ROUNDING}")
-
-    def _record(self, error: BnError, at: int) -> None:
-        self._errors.append(error.at(self.source.place(at)))
-        if len(self._errors) >= MOST_PROBLEMS:
-            raise self._failure()
+            self.record(BnError(cause, mend), written.at(index))
 
     def _failure(self) -> BnError:
         kind = TooLarge if any(isinstance(error, TooLarge) for error in self._errors) else BnError

@@ -6,16 +6,19 @@ import re
 from functools import cache
 from typing import Any
 
-from lark import Lark, Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from bnlang.errors import BnError, Place, clipped
 from bnlang.parsers import build_parser
+
+STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
+C_COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
 
 _parser = cache(build_parser)
 
 _WORD = re.compile(r"\w+|.?")
 _ESCAPE = re.compile(r"\\(?:\n[ \t]*|(.))")
-_ESCAPED = {"n": "\n", "r": "\r", "t": "\t"}
+_ESCAPED = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\", None: ""}
 
 
 class Source:
@@ -56,20 +59,30 @@ class Source:
         )
 
 
-def offset(token: Token) -> int:
-    return token.start_pos or 0
+def tokens(tree: Tree) -> list[Any]:
+    return [part for part in tree.children if isinstance(part, Token)]
+
+
+def branches(tree: Tree, rule: str) -> list[list[Any]]:
+    """The parts of each branch that this rule made."""
+    return [part.children for part in tree.children if isinstance(part, Tree) and part.data == rule]
 
 
 def unquoted(word: str) -> str:
     """A bare word, or a quoted one less its quotes and backslash escapes."""
     if not word.startswith('"'):
         return str(word)
-    return _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[1], escape[1] or ""), word[1:-1])
+    return _ESCAPE.sub(lambda escape: _ESCAPED.get(escape[1], escape[0]), word[1:-1])
 
 
 def blanked(text: str, comment: re.Pattern[str]) -> str:
     """Spaces in the place of comments, so that offsets stay right."""
     return comment.sub(lambda found: " " * len(found[0]), text)
+
+
+def unbracketed(text: str) -> str:
+    """Nested lists as one run of words, at the same offsets."""
+    return text.replace("(", " ").replace(")", " ").replace(",", " ")
 
 
 def _described(parser: Lark, terminal: str) -> str:

@@ -1,0 +1,46 @@
+"""Variables whose states a file gives as numbers: one for each state, or the bounds of intervals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise, zip_longest
+from typing import NamedTuple
+
+from bnlang.errors import BnError, clipped, listing
+from bnlang.network import Variable
+from bnlang.network.labels import number_label
+
+
+class Levels(NamedTuple):
+    words: Sequence[str] = ()
+    are_bounds: bool = False
+
+    def variable(self, name: str, titles: Sequence[str]) -> Variable:
+        """A state with no title is called by its numbers, or else its position. Untitled intervals are bins."""
+        if titles and all(titles):
+            return Variable.discrete(name, titles)
+        values = self.values(name)
+        spelled = [number_label(value) for value in values]
+        labels = [f"{low}..{high}" for low, high in pairwise(spelled)] if self.are_bounds else spelled
+        if labels and titles and len(labels) != len(titles):
+            raise BnError(f"{clipped(name)} has {len(titles)} states, and levels for {len(labels)}")
+        if self.are_bounds and len(labels) > 1 and not any(titles) and all(a < b for a, b in pairwise(values)):
+            return Variable.binned(name, values[1:-1])
+        choices = enumerate(zip_longest(titles, labels))
+        return Variable.discrete(name, [title or label or str(index) for index, (title, label) in choices])
+
+    def values(self, name: str) -> list[float]:
+        try:
+            return [float(word) for word in self.words]
+        except ValueError:
+            raise BnError(f"the levels of {clipped(name)} must be numbers, and are {listing(self.words)}") from None
+
+    def state_of(self, name: str, number: float) -> int | None:
+        """The state that holds a number. A bound belongs to the interval above it, and the top one to the last."""
+        values = self.values(name)
+        if not self.are_bounds:
+            return next((i for i, value in enumerate(values) if math.isclose(value, number, rel_tol=1e-6)), None)
+        intervals = [sorted(pair) for pair in pairwise(values)]
+        inside = [i for i, (low, high) in enumerate(intervals) if low == number or low < number < high]
+        return next(iter(inside or [i for i, (_, high) in enumerate(intervals) if high == number]), None)

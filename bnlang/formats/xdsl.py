@@ -1,0 +1,136 @@
+"""GeNIe's XDSL."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from itertools import accumulate
+
+import numpy as np
+
+from bnlang.errors import Place, clipped
+from bnlang.formats import markup
+from bnlang.formats.draft import Draft
+from bnlang.formats.export import Writer, rows
+from bnlang.formats.levels import Levels
+from bnlang.formats.markup import Element
+from bnlang.formats.numbers import ROUNDING, Family, Mistake, Rows, shape
+from bnlang.network import Network, NoisyOr
+from bnlang.network.tables import bad_rows, rescaled
+
+_LAST_KNOWN_AGRUM = (3, 3, 1)
+
+
+def read(content: bytes, file: str) -> Network:
+    root = markup.parse(content, file, "smile")
+    draft = Draft(file, partial(Place, file))
+    draft.name = root.attributes.get("id", "")
+    temporal = {node.attributes.get("id") for dynamic in root.all("dynamic") for node in dynamic.children}
+    cpt = partial(_cpt, _agrum_version(root))
+    decoders: dict[str, Callable[..., Rows]] = {"cpt": cpt, "deterministic": _deterministic, "noisymax": _noisy_max}
+    for node in (node for nodes in root.all("nodes") for node in nodes.children):
+        name, states = node.attributes.get("id", ""), [state.attributes.get("id", "") for state in node.all("state")]
+        if "dynamic" in node.attributes or name in temporal:
+            draft.refuse(name, "is part of a dynamic network", node.line, "have GeNIe unroll it, and save the result")
+        elif node.tag not in decoders:
+            draft.refuse(name, f"is a node of the kind <{clipped(node.tag)}>", node.line)
+        else:
+            is_noisy_or = node.tag == "noisymax" and len(states) == 2
+            decode = partial(_noisy_or if is_noisy_or else decoders[node.tag], node)
+            draft.declare(name, states, node.line, Levels())
+            draft.define(name, node.text("parents").split(), decode, node.line, is_full=not is_noisy_or)
+    return draft.network()
+
+
+def _agrum_version(root: Element) -> tuple[int, ...] | None:
+    """The version of aGrUM, if that wrote the file."""
+    apps = [genie.attributes.get("app", "") for extension in root.all("extensions") for genie in extension.all("genie")]
+    return next((tuple(map(int, re.findall("[0-9]{1,9}", app)[:3])) for app in apps if "aGrUM" in app), None)
+
+
+def _cpt(agrum_version: tuple[int, ...] | None, node: Element, family: Family) -> Rows:
+    words = node.words("probabilities")
+    if agrum_version is None or len(family) < 3:
+        return words.child_fastest(family)
+    if agrum_version > _LAST_KNOWN_AGRUM:
+        cause = "is in an unknown order: aGrUM up to 3.3.1 reverses the parents in XDSL, and a later one wrote this"
+        raise Mistake(cause, node.line, "have pyAgrum save it as BIF")
+    return words.first_parent_fastest(family)
+
+
+def _deterministic(node: Element, family: Family) -> Rows:
+    return node.words("resultingstates").certain(family, family[-1].index)
+
+
+def _noisy_or(node: Element, family: Family) -> NoisyOr:
+    """A noisy-MAX of two states, which need not be expanded."""
+    *causes, leak = _effects(node, family)
+    names = tuple(variable.name for variable in family)
+    return NoisyOr(names[-1:], names[:-1], 0, tuple(effects[:, 0] for effects in causes), float(leak[0, 0]))
+
+
+def _noisy_max(node: Element, family: Family) -> Rows:
+    """The first state is the strongest, so P(state ≥ i) is the product of each cause's own P(state ≥ i)."""
+    tails = [effects[:, ::-1].cumsum(1)[:, ::-1] for effects in _effects(node, family)]
+    joint = reduce(lambda so_far, tail: (so_far[:, None] * tail).reshape(-1, tail.shape[1]), tails)
+    joint[:, :-1] -= joint[:, 1:]
+    return Rows(joint.ravel(), lambda row: node.line)
+
+
+def _effects(node: Element, family: Family) -> list[np.ndarray]:
+    """For each parent, the child's distribution under each of its states alone; and last the leak, as one row."""
+    sizes, width = shape(family[:-1]), len(family[-1].states)
+    words = node.words("parameters")
+    numbers = words.numbers()
+    if len(numbers) != (sum(sizes) + 1) * width:
+        cause = f"needs {(sum(sizes) + 1) * width:,} parameters, and has {len(numbers):,}"
+        raise Mistake(cause, words.at, "that is a row for each state of each parent, and one for the leak")
+    parameters = np.reshape(numbers, (-1, width))
+    if (bad := bad_rows(parameters, ROUNDING)).any():
+        row = int(bad.argmax())
+        raise Mistake(f"has parameters that are no distribution, in row {row + 1}", words.position(row * width))
+    *blocks, leak = np.split(rescaled(parameters).clip(max=1), list(accumulate(sizes)))
+    return [*(block[np.argsort(owners)] for block, owners in zip(blocks, _strengths(node, sizes))), leak]
+
+
+def _strengths(node: Element, sizes: list[int]) -> list[np.ndarray]:
+    """For each parent, which of its states owns each of its rows of parameters."""
+    if not node.all("strengths"):
+        return [np.arange(size) for size in sizes]
+    words = node.words("strengths")
+    *orders, rest = np.split(np.array(words.numbers()), list(accumulate(sizes)))
+    if rest.size or any(sorted(order) != list(range(size)) for order, size in zip(orders, sizes)):
+        raise Mistake("needs <strengths> that list each parent's states once, by their indices", words.at)
+    return orders
+
+
+def _lines(network: Network) -> Iterator[str]:
+    yield f'{markup.DECLARATION}\n<smile version="1.0" id="{network.name}" numsamples="10000">\n  <nodes>'
+    for name in network.order:
+        yield f'    <cpt id="{name}">'
+        yield from (f'      <state id="{state}" />' for state in network.variables[name].states)
+        if network.parents[name]:
+            yield f"      <parents>{' '.join(network.parents[name])}</parents>"
+        yield f"      <probabilities>{' '.join(rows(network, name))}</probabilities>\n    </cpt>"
+    yield f'  </nodes>\n  <extensions>\n    <genie version="1.0" app="bnlang" name="{network.name}">'
+    for name, (x, y) in _positions(network).items():
+        yield f'      <node id="{name}">\n        <name>{name}</name>\n        {_STYLE}'
+        yield f"        <position>{x} {y} {x + 100} {y + 40}</position>\n      </node>"
+    yield "    </genie>\n  </extensions>\n</smile>"
+
+
+def _positions(network: Network) -> dict[str, tuple[int, int]]:
+    """Each node a row below its lowest parent, so that GeNIe does not pile them up."""
+    positions: dict[str, tuple[int, int]] = {}
+    lefts: dict[int, int] = {}
+    for name in network.order:
+        top = max((positions[parent][1] + 100 for parent in network.parents[name]), default=20)
+        lefts[top] = lefts.get(top, -120) + 140
+        positions[name] = lefts[top], top
+    return positions
+
+
+_STYLE = '<interior color="e5f6f7" /><outline color="000080" /><font color="000000" name="Arial" size="8" />'
+_IDENTIFIER = "[A-Za-z][A-Za-z0-9_]*"
+WRITER = Writer("XDSL", _lines, name=_IDENTIFIER, state=_IDENTIFIER)
