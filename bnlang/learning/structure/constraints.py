@@ -1,0 +1,111 @@
+"""Which edges must be there and which may not, from the start model and the options."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import pairwise, permutations, product
+
+import numpy as np
+
+from bnlang.errors import BnError, Problem, clipped, listing, suggestion
+from bnlang.learning.structure.options import Search
+from bnlang.network import Network, OpenTable, Variable
+from bnlang.network.labels import normal_name
+from bnlang.network.tables import MAX_PARENTS
+
+_ANY = None  # `*` in a forbidden edge
+
+
+class Constraints:
+    def __init__(self, start: Network, search: Search, columns: Collection[str], updating: bool) -> None:
+        self.start = start
+        self.max_parents = MAX_PARENTS if search.max_parents is None else min(int(search.max_parents), MAX_PARENTS)
+        self._forbidden = {edge for given in search.forbid for edge in _edges(given, columns)}
+        # These tables say what their parents are: learning leaves them, adds to them, or fills several children's.
+        self.closed = {
+            name
+            for name, table in start.tables.items()
+            if not table.is_learnable or len(table.children) > 1 or (updating and not isinstance(table, OpenTable))
+        }
+        if problems := list(self._contradictions(search.max_parents)):
+            raise BnError.of(problems)
+
+    def required(self, child: str) -> tuple[str, ...]:
+        return self.start.parents.get(child, ())
+
+    def may_bin(self, variable: Variable) -> bool:
+        """Whether it is a column of real numbers that the start model does not declare real."""
+        declared = self.start.variables.get(variable.name)
+        return variable.is_real and not (declared and declared.is_real) and variable.name not in self.closed
+
+    def forbids(self, parent: str, child: str) -> bool:
+        return not self._forbidden.isdisjoint(product((parent, _ANY), (child, _ANY)))
+
+    def forbidden_among(self, names: Sequence[str]) -> tuple[str, str] | None:
+        """An edge between two of these that is forbidden, if there is one."""
+        pairs = permutations(names, 2) if self._forbidden else ()
+        return next((pair for pair in pairs if self.forbids(*pair)), None)
+
+    def allows(self, parent: Variable, child: Variable) -> bool:
+        """Whether this edge may be added, cycles and the number of parents aside."""
+        kinds_fit = child.is_real or not parent.is_real
+        return kinds_fit and child.name not in self.closed and not self.forbids(parent.name, child.name)
+
+    def allowed(self, variables: Sequence[Variable]) -> np.ndarray:
+        """`allows` for all pairs, as [child, parent]."""
+        real = np.array([variable.is_real for variable in variables])
+        matrix = (real[:, None] | ~real) & ~np.eye(len(real), dtype=bool)
+        places: dict[str | None, int | slice] = {variable.name: index for index, variable in enumerate(variables)}
+        places[_ANY] = slice(None)
+        for parent, child in self._forbidden | {(_ANY, name) for name in self.closed}:
+            if parent in places and child in places:
+                matrix[places[child], places[parent]] = False
+        return matrix
+
+    def _contradictions(self, max_parents: int | None) -> Iterator[Problem]:
+        for child, parents in self.start.parents.items():
+            for parent in parents:
+                if self.forbids(parent, child):
+                    cause = f"the start model requires {clipped(parent)} -> {clipped(child)}, and --forbid forbids it"
+                    yield Problem(cause, "drop one of the two")
+        for table in self.start.families:
+            if max_parents is not None and len(table.parents) > max_parents:
+                required = f"{listing(table.parents)} -> {listing(table.children)}"
+                cause = f"the start model requires {required}, and --max-parents allows {max_parents}"
+                yield Problem(cause, "raise the limit, or drop an edge")
+
+
+def match(name: object, names: Collection[str]) -> str | None:
+    """The name that a user means: the same in NFC, or else ignoring case."""
+    text = normal_name(str(name))
+    return text if text in names else next((known for known in names if known.casefold() == text.casefold()), None)
+
+
+def _edges(given: object, columns: Collection[str]) -> Iterator[tuple[str | None, str | None]]:
+    """`a -> b`, with lists, chains and `*` as well, or a pair of names."""
+    if isinstance(given, str) and "->" in given:
+        sides = [[side] if match(side.strip(), columns) else _items(side) for side in given.split("->")]
+    elif isinstance(given, tuple | list) and len(given) == 2:
+        sides = [[name] for name in given]
+    else:
+        raise BnError(f"cannot forbid {clipped(repr(given))}, which is not an edge", "write it as 'a->b', in quotes")
+    for parents, children in pairwise([_column(name, columns, given) for name in side] for side in sides):
+        yield from product(parents, children)
+
+
+def _items(side: str) -> list[str]:
+    with suppress(ValueError):
+        if side.strip().startswith('"') and isinstance(name := json.loads(side), str):
+            return [name]
+    return [item.strip().strip('"') for item in side.split(",")]
+
+
+def _column(name: object, columns: Collection[str], edge: object) -> str | None:
+    text = str(name).strip()
+    found = match(text, columns)
+    if found is None and text != "*":
+        cause = f"cannot forbid {clipped(str(edge))}: there is no column {clipped(text) or 'with an empty name'}"
+        raise BnError(cause, suggestion(text, columns, "columns"))
+    return found

@@ -1,0 +1,92 @@
+"""Discovery from end to end: find the variables, then the edges, then learn the tables and explain the result."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bnlang.data import Dataset, Source, find_variables
+from bnlang.errors import BnError, DataError, Place, clipped, listing
+from bnlang.learning.fit import learn
+from bnlang.learning.settings import Settings
+from bnlang.learning.structure import annotation, stars
+from bnlang.learning.structure.classifier import select
+from bnlang.learning.structure.constraints import Constraints, match
+from bnlang.learning.structure.options import CLASSIFIERS, Search
+from bnlang.learning.structure.sample import read_sample
+from bnlang.learning.structure.searching import search_graph
+from bnlang.learning.updates import with_variables
+from bnlang.network import Kind, Network, Variable
+from bnlang.reporting import notes
+
+
+class Discovery(NamedTuple):
+    network: Network
+    heading: list[str]  # comments for the top of the file
+    edge_notes: dict[tuple[str, str], str]  # and for each (parent, child)
+
+
+def discover(source: Source, start: Network, search: Search, settings: Settings) -> Discovery:
+    """A learned network that keeps all of `start`: its variables, its edges, and the tables that learning leaves."""
+    search = search.settled()
+    settings.check()
+    hidden = [start.variable(name).name for name in settings.hidden]
+    network, target, left_out = _variables(source, start, search, settings, hidden)
+    search = search._replace(target=target)
+    constraints = Constraints(start, search, dict.fromkeys([*network.variables, *source.columns]), settings.update)
+    remarks: list[str] = []
+    scored = None
+    if search.method in ("naive", "normal"):
+        network = (stars.star if search.method == "naive" else stars.normal)(network, str(target), constraints)
+    else:
+        rng = np.random.default_rng(settings.seed)
+        observed = {name: variable for name, variable in network.variables.items() if name not in hidden}
+        dataset = Dataset(source, observed, weight=settings.weight, unknown=settings.unknown)
+        sample = read_sample(dataset, network.variables, source.name, rng)
+        if sample.rows < sample.drawn_from:
+            remarks.append(
+                f"The edges come from {sample.rows:,} of {sample.drawn_from:,} rows, and the tables from all."
+            )
+            notes.info(f"rows searched: {sample.rows:,}, drawn at random")
+        if search.method == "auto":
+            network, scored = select(network, sample, str(target), constraints, rng)
+        else:
+            network, scored = search_graph(network, sample, search, constraints, rng)
+    unknown = "error" if settings.unknown == "add" else settings.unknown  # the new states are in by now
+    learned = learn(network, source, settings._replace(unknown=unknown))
+    edge_notes = annotation.edge_notes(learned, search, constraints, scored)
+    return Discovery(learned, annotation.heading(search, edge_notes, left_out, remarks), edge_notes)
+
+
+def _variables(
+    source: Source, start: Network, search: Search, settings: Settings, hidden: list[str]
+) -> tuple[Network, str | None, dict[str, str]]:
+    """The start model with a settled variable for each usable column; the target's name; and what was left out."""
+    joint = {name for name, table in start.tables.items() if len(table.children) > 1}
+    declared = {
+        name: Variable(name, Kind.REAL) if name in joint else variable
+        for name, variable in start.variables.items()
+        if name not in hidden
+    }
+    hidden_target = match(search.target, hidden) if search.target is not None else None
+    unread = [column for column in source.columns if match(column, hidden)]
+    found = find_variables(
+        source,
+        declared,
+        weight=settings.weight,
+        unknown=settings.unknown,
+        target=None if hidden_target else search.target,
+        ignore=[*search.ignore, *unread],
+    )
+    variables = {**start.variables, **found.variables}
+    if not variables:
+        cause = f"no column is left to model, without {listing(found.left_out)}"
+        raise DataError(cause, "declare the ones to keep in a start model", Place(source.name))
+    target = hidden_target or found.target
+    if search.method in CLASSIFIERS and variables[str(target)].is_real:
+        cause = f"the target {clipped(str(target))} is declared real, and a classifier's must be discrete"
+        raise BnError(cause, "declare it `in bins`, or use --method search")
+    network = replace(start, parents={name: start.parents.get(name, ()) for name in variables})
+    return with_variables(network, variables), target, found.left_out

@@ -1,0 +1,119 @@
+"""What a table says of each row's class when it is learned from all the other rows: leave-one-out, in closed form."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bnlang.learning.structure import fits
+from bnlang.learning.structure.families import MAX_CELLS
+from bnlang.learning.structure.sample import Column
+from bnlang.network import Prior
+from bnlang.network.gaussians import VARIANCE_FLOOR
+
+_WORST = 50.0  # nats that one row can cost
+
+
+class Validation:
+    """Labelled rows. Evidence is (classes, rows): log-likelihoods, less that of the row's own class."""
+
+    def __init__(self, target: Column, weights: np.ndarray | None, prior: Prior) -> None:
+        self.target, self.prior = target, prior
+        self.labels, self.classes = target.values.astype(np.intp), target.size
+        self.weights = np.ones(len(self.labels)) if weights is None else weights
+        self._held = np.minimum(self.weights, 1)  # a weight counts as that many rows, of which one is left out
+        self._rows = np.arange(len(self.labels))
+        self.nothing = np.zeros((self.classes, len(self.labels)))
+
+    def loss(self, evidence: np.ndarray) -> float:
+        """The log-loss, summed over the rows."""
+        odds = np.exp(np.clip(evidence, -_WORST, _WORST)).sum(0)
+        return float((self.weights * np.log(odds)).sum())
+
+    def of_target(self, parents: Sequence[Column]) -> np.ndarray:
+        """The target's own table. A row that lacks a parent counts as a configuration of its own."""
+        parents = [parent for parent in parents if fits.cells([*parents, self.target]) <= MAX_CELLS]
+        keys = np.where(_complete(parents, self._rows), fits.configurations(parents), fits.cells(parents))
+        size = fits.cells(parents) + 1
+        counts = np.bincount(self.labels * size + keys, self.weights, self.classes * size).reshape(-1, size)[:, keys]
+        counts[self.labels, self._rows] -= self._held
+        logs = np.log(np.maximum(counts, 0) + self._pseudocount([*parents, self.target]))
+        return logs - logs[self.labels, self._rows]
+
+    def of_feature(self, children: Sequence[Column], parents: Sequence[Column]) -> np.ndarray:
+        """A table with the target and these as parents. A row that lacks one falls back on the target alone."""
+        known = _complete([*parents, *children], self._rows) & (fits.cells([*parents, *children]) <= MAX_CELLS)
+        if known.all():
+            return self._relative(children, parents, self._rows)
+        evidence = self.of_feature(children, ()) if parents else self.nothing.copy()
+        if known.any():
+            rows = known.nonzero()[0]
+            taken = ([column.taken(rows) for column in columns] for columns in (children, parents))
+            evidence[:, rows] = self._relative(*taken, rows)
+        return evidence
+
+    def _relative(self, children: Sequence[Column], parents: Sequence[Column], rows: np.ndarray) -> np.ndarray:
+        logs = (self._densities if children[0].variable.is_real else self._frequencies)(children, parents, rows)
+        return logs - logs[self.labels[rows], np.arange(len(rows))]
+
+    def _pseudocount(self, family: Sequence[Column]) -> float:
+        """Never zero, or one unseen state would outweigh everything else."""
+        return max(self.prior.pseudocount(fits.cells(family)), 1e-9)
+
+    def _frequencies(self, children: Sequence[Column], parents: Sequence[Column], rows: np.ndarray) -> np.ndarray:
+        family, labels, held = [*parents, *children], self.labels[rows], self._held[rows]
+        keys, size, states = fits.configurations(family), fits.cells(family), children[0].size
+        places = labels * size + keys
+        counts = np.bincount(places, self.weights[rows], self.classes * size)
+        totals = counts.reshape(-1, states).sum(1).repeat(states)
+        added = self._pseudocount([self.target, *family])
+        logs = np.log((counts + added) / (totals + added * states)).reshape(-1, size).take(keys, axis=1)
+        own = (np.maximum(counts[places] - held, 0) + added) / (np.maximum(totals[places] - held, 0) + added * states)
+        logs[labels, np.arange(len(rows))] = np.log(own)
+        return logs
+
+    def _densities(self, children: Sequence[Column], parents: Sequence[Column], rows: np.ndarray) -> np.ndarray:
+        """A line through real parents is the joint normal of them and the child, divided by theirs."""
+        real = [parent for parent in parents if parent.variable.is_real]
+        values = np.array([column.values for column in (*real, *children)])
+        values -= values.mean(1, keepdims=True)
+        values /= np.where(values.any(1), values.std(1), 1)[:, None]
+        keys = np.broadcast_to(fits.configurations(parents), len(rows))
+        logs = np.empty((self.classes, len(rows)))
+        for key in np.unique(keys):
+            here = (keys == key).nonzero()[0]
+            labels, weights = self.labels[rows[here]], self.weights[rows[here]]
+            for label in range(self.classes):
+                own = (labels == label).nonzero()[0]
+                logs[label, here] = _normal(values[:, here], own, weights[own], len(real))
+        return logs
+
+
+def _normal(values: np.ndarray, own: np.ndarray, weights: np.ndarray, given: int) -> np.ndarray:
+    """Each row's log-density given its first values, under the normal of the rows `own`, less the row itself."""
+    n = weights.sum()
+    if n < given + 3:  # the language gives so scarce a row the overall variance, which is 1 here
+        return -0.5 * (values[given:] ** 2).sum(0)
+    centred = values - (values[:, own] * weights).sum(1, keepdims=True) / n
+    cov = (centred[:, own] * weights) @ centred[:, own].T / n
+    factor = np.linalg.cholesky(cov + VARIANCE_FLOOR * np.eye(len(cov)))
+    distances = ((np.linalg.inv(factor) @ centred) ** 2).cumsum(0)
+    volumes = 2 * np.log(factor.diagonal()).cumsum()
+
+    def of_first(count: int) -> np.ndarray:
+        """By Sherman and Morrison's formula for the covariance without one row."""
+        distance, held = distances[count - 1], np.minimum(weights, 1)
+        logs, growth = distance + volumes[count - 1], n / (n - held)
+        shrink = np.maximum(1 - held * distance[own] / (n - held), VARIANCE_FLOOR)
+        logs[own] = growth * distance[own] / shrink + volumes[count - 1] + count * np.log(growth) + np.log(shrink)
+        return -0.5 * logs
+
+    return of_first(len(values)) - (of_first(given) if given else 0)
+
+
+def _complete(columns: Sequence[Column], rows: np.ndarray) -> np.ndarray:
+    known = np.ones(len(rows), bool)
+    for column in columns:
+        known &= ~column.missing
+    return known

@@ -1,0 +1,97 @@
+"""The rows that a search works on: all of them, or a seeded sample of a table too large to hold."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from bnlang.data import Dataset, quantile_cuts
+from bnlang.errors import DataError, Place
+from bnlang.network import Variable
+
+MAX_ROWS, MIN_ROWS, MAX_CELLS = 250_000, 2_000, 2**24
+
+
+class Column(NamedTuple):
+    variable: Variable
+    values: np.ndarray  # codes, with -1 for missing, or floats with NaN
+
+    @property
+    def size(self) -> int:
+        return len(self.variable.states)
+
+    @property
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.values) if self.variable.is_real else self.values < 0
+
+    def taken(self, rows: np.ndarray) -> Column:
+        return Column(self.variable, self.values[rows])
+
+    def binned(self, bins: int, weights: np.ndarray | None) -> Column:
+        cuts = quantile_cuts(self.values, weights, bins)
+        codes = np.where(self.missing, -1, np.searchsorted(cuts, self.values, "right"))
+        return Column(Variable.binned(self.variable.name, cuts), codes.astype(np.int8))
+
+    def standardised(self) -> Column:
+        """A real column within [-1, 1], so that neither its unit nor its offset matters to the arithmetic."""
+        if not self.variable.is_real:
+            return self
+        known = self.values[~self.missing]
+        low, high = (known.min() / 2, known.max() / 2) if len(known) else (0, 0)
+        return self._replace(values=(self.values - (low + high)) / (high - low or 1))
+
+
+class Sample(NamedTuple):
+    columns: list[Column]
+    weights: np.ndarray | None
+    drawn_from: int  # the rows of the whole table
+
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0].values)
+
+    @property
+    def total(self) -> float:
+        return float(self.rows if self.weights is None else self.weights.sum())
+
+    @property
+    def usual_bins(self) -> int:
+        """Few enough that a table with a parent or two still has data in each cell."""
+        return min(max(round(self.total**0.2), 2), 10)
+
+    def taken(self, rows: np.ndarray) -> Sample:
+        columns = [column.taken(rows) for column in self.columns]
+        return self._replace(columns=columns, weights=None if self.weights is None else self.weights[rows])
+
+
+def read_sample(dataset: Dataset, variables: Mapping[str, Variable], name: str, rng: np.random.Generator) -> Sample:
+    """A column for each variable, in order; a hidden one is all missing.
+
+    Each row draws a ticket and the lowest tickets stay, so memory is bounded and the batches' sizes do not matter.
+    """
+    most = min(max(MAX_CELLS // len(variables), MIN_ROWS), MAX_ROWS)
+    pieces: list[list[np.ndarray]] = []  # each holds tickets, weights, and then the columns
+    seen = held = 0
+    for batch in dataset.batches():
+        weights = np.ones(batch.count) if batch.weights is None else batch.weights
+        pieces.append([rng.random(batch.count), weights, *(batch.columns[name] for name in dataset.variables)])
+        seen, held = seen + batch.count, held + batch.count
+        if held > 1.5 * most:
+            pieces, held = [_lowest(pieces, most)], most
+    if not seen:
+        raise DataError("no row has a weight above zero, so there is nothing to learn", place=Place(name))
+    _, weights, *arrays = _lowest(pieces, most)
+    read = dict(zip(dataset.variables, arrays))
+    columns = [
+        Column(variable, read[name] if name in read else np.full(len(weights), np.nan if variable.is_real else -1))
+        for name, variable in variables.items()
+    ]
+    return Sample(columns, None if (weights == 1).all() else weights, seen)
+
+
+def _lowest(pieces: list[list[np.ndarray]], most: int) -> list[np.ndarray]:
+    tickets = np.concatenate([piece[0] for piece in pieces])
+    kept = np.sort(tickets.argpartition(most)[:most]) if len(tickets) > most else slice(None)
+    return [np.concatenate(parts)[kept] for parts in zip(*pieces)]
