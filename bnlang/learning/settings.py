@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import NamedTuple
+
+from bnlang.errors import BnError
 
 
 class Settings(NamedTuple):
@@ -13,3 +16,15 @@ class Settings(NamedTuple):
     unknown: str = "error"  # a label that is no state is an "error", "missing", or one to "add"
     cluster: str | None = None  # the address of a Dask scheduler
     seed: int = 0
+
+    def check(self) -> None:
+        """`weight` and `unknown` are checked where the data is read."""
+        if self.update is not True and self.update is not False:
+            raise BnError(f"update must be True or False, not {self.update!r}")
+        if self.confidence is not None:
+            if not (isinstance(self.confidence, Real) and 0 <= float(self.confidence) < 1e300):
+                raise BnError(f"confidence must be a number of cases, 0 or more, not {self.confidence!r}")
+            if not self.update:
+                raise BnError("--confidence weighs written numbers in an update", "add --update, or leave it out")
+        if self.cluster is not None and not (isinstance(self.cluster, str) and self.cluster):
+            raise BnError(f"cluster must be the address of a Dask scheduler, not {self.cluster!r}")

@@ -1,0 +1,98 @@
+"""Statistics -> a network whose tables hold them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bnlang.errors import DataError, clipped
+from bnlang.learning.statistics import Family, Statistics, mean_and_variance, pooled
+from bnlang.network import DiscreteTable, GaussianTable, Moments, Network, Table
+from bnlang.network.gaussians import VARIANCE_FLOOR
+
+COLLINEAR = 1e-13  # an eigenvalue of the parents' correlations below this is rounding
+ROUNDING = 16 * np.finfo(float).eps  # and so is a standard deviation below this share of the mean
+
+
+def estimated(network: Network, statistics: Statistics) -> Network:
+    """The network with each learnable table replaced by its statistics."""
+    tables = dict(network.tables)
+    for table in network.families:
+        name = table.children[0]
+        if name in statistics.counts:
+            tables[name] = DiscreteTable(table.children, table.parents, statistics.counts[name], counted=True)
+        elif name in statistics.moments:
+            fitted = _gaussian(table, Family.of(network, table), statistics.moments[name])
+            tables.update(dict.fromkeys(table.children, fitted))
+    return _with_degenerate_rows_spelled_out(replace(network, tables=tables), statistics)
+
+
+def check_finite(statistics: Statistics) -> None:
+    for name, moments in statistics.moments.items():
+        if not all(np.isfinite(part).all() for part in moments):
+            cause = f"the variance of {clipped(name)} is too large for a floating-point number"
+            raise DataError(cause, "measure it, and any real parents, in larger units")
+
+
+def has_collapsed(statistics: Statistics) -> bool:
+    """Whether some row's variance is at the floor, though the variable does vary."""
+    for moments in statistics.moments.values():
+        for column in range(moments.mean.shape[-1]):
+            floor = VARIANCE_FLOOR * mean_and_variance(pooled(moments, column))[1]
+            if ((moments.n >= 2) & (moments.scatter[..., column, column] < floor * moments.n)).any():
+                return True
+    return False
+
+
+def _gaussian(table: Table, family: Family, moments: Moments) -> GaussianTable:
+    """In each row, the least-squares line through the real parents, and the covariance that is left."""
+    n, mean, scatter = moments
+    cov = scatter / np.where(n > 0, n, 1)[..., None, None]
+    k = len(family.real) - family.children
+    slopes, intercept, residual = cov[..., k:, :k], mean[..., k:], cov[..., k:, k:]
+    if k:
+        slopes = _slopes(cov[..., :k, :k], cov[..., k:, :k], mean[..., :k])
+        intercept = intercept - (slopes @ mean[..., :k, None])[..., 0]
+        residual = np.maximum(residual - slopes @ cov[..., :k, k:], 0)  # a table with real parents has one child
+    symmetric = residual / 2 + residual.swapaxes(-1, -2) / 2
+    return GaussianTable(table.children, table.parents, family.real[:k], intercept, slopes, symmetric, np.asarray(n))
+
+
+def _slopes(parents: np.ndarray, cross: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """Solved in standard units, so that collinear parents share a slope evenly, and a constant one gets none."""
+    sds = np.sqrt(np.maximum(np.diagonal(parents, axis1=-2, axis2=-1), 0))
+    scale = np.divide(1, sds, out=np.zeros(sds.shape), where=sds > ROUNDING * abs(mean))[..., None, :]
+    values, vectors = np.linalg.eigh(parents * scale * scale.swapaxes(-1, -2))
+    inverse = np.divide(1, values, out=np.zeros(values.shape), where=values > COLLINEAR * values[..., -1:])
+    return ((cross * scale) @ vectors * inverse[..., None, :]) @ vectors.swapaxes(-1, -2) * scale + 0.0
+
+
+def _with_degenerate_rows_spelled_out(network: Network, statistics: Statistics) -> Network:
+    """Scarce rows and floors rest on the overall variance, which a table with real parents can only guess at.
+
+    So a row of such a table that would come out wrong is written as the right density, without `n`.
+    """
+    wanted = {}
+    for name, moments in statistics.moments.items():
+        table = network.tables[name]
+        if isinstance(table, GaussianTable) and table.real_parents:
+            centre, spread = mean_and_variance(pooled(moments, -1))
+            wanted[name] = table, table.normals(network.unbiased, np.array([centre]), np.array([spread]))
+    while wanted:  # spelling out one row changes the guess for the others
+        changed = {}
+        for name, (table, right) in wanted.items():
+            found = network.normals[name]
+            wrong = ((found.cov != right.cov)[..., 0, 0] | (found.mean != right.mean)[..., 0]) & ~np.isnan(table.n)
+            if wrong.any():
+                changed[name] = replace(
+                    table,
+                    mean=right.mean,
+                    cov=np.where(wrong[..., None, None], right.cov, table.cov),
+                    n=np.where(wrong, np.nan, table.n),
+                )
+                wanted[name] = changed[name], right
+        if not changed:
+            break
+        network = replace(network, tables={**network.tables, **changed})
+    return network

@@ -1,0 +1,142 @@
+"""One pass over the data: complete rows become statistics, and incomplete ones are kept for EM."""
+
+from __future__ import annotations
+
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from functools import reduce
+from typing import IO, NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from bnlang.data import Batch, Dataset
+from bnlang.errors import BnError
+from bnlang.learning.missing import Rows, incomplete_rows, with_blanks
+from bnlang.learning.statistics import Statistics, learnable_families
+from bnlang.learning.tally import Findings, Tally
+from bnlang.network import Network
+
+BLOCK_BYTES = 2**22  # incomplete rows are kept, and given to the E-step, in blocks of about this size
+
+
+class Adds(Protocol):
+    def merged(self, other: Self) -> Self: ...
+
+
+Total = TypeVar("Total", bound=Adds)
+
+
+def summed(parts: Iterable[Total]) -> Total:
+    return reduce(lambda total, part: total.merged(part), parts)
+
+
+class Summary(NamedTuple):
+    """What was read."""
+
+    complete: Statistics
+    rows: int
+    weight: float
+    incomplete: int  # rows
+    missing: Counter[tuple[str, str]]  # cells, by variable and spelling
+
+    def merged(self, other: Summary) -> Summary:
+        sums = (mine + theirs for mine, theirs in zip(self[1:], other[1:]))  # type: ignore[operator]
+        return Summary(self.complete.merged(other.complete), *sums)  # type: ignore[arg-type]
+
+
+class Machines(Protocol):
+    """Where the rows are: in this process, or on a cluster."""
+
+    def read(self, network: Network, dataset: Dataset) -> Summary: ...
+
+    def total(self, job: Callable[[Rows], Total]) -> Total:
+        """The sum of a picklable job over the blocks of incomplete rows that `read` has kept."""
+
+
+def read(network: Network, dataset: Dataset, keep: Callable[[Rows], object]) -> Summary:
+    """`keep` is given the incomplete rows, a block at a time."""
+    families = learnable_families(network)
+    tally, packer = Tally(families), _Packer(keep)
+
+    def split(batch: Batch) -> tuple[Batch, Findings | None, Rows | None]:
+        columns, weights = with_blanks(network, batch.columns, batch.count), batch.weights
+        gaps = bool(batch.missing) or len(columns) > len(batch.columns)
+        if not (gaps and (incomplete := incomplete_rows(network, families, columns)).any()):
+            return batch, tally.count(columns, weights, gaps=gaps), None
+        rows = Rows(dict(columns), np.ones(batch.count) if weights is None else weights)
+        return batch, None if incomplete.all() else tally.count(*rows.only(~incomplete)), rows.only(incomplete)
+
+    count, weight, incomplete, missing = 0, 0.0, 0, Counter[tuple[str, str]]()
+    for batch, findings, rows in dataset.map(split, "learning"):
+        count += batch.count
+        weight += batch.count if batch.weights is None else float(batch.weights.sum())
+        missing.update(batch.missing)
+        if findings:
+            tally.add(findings)
+        if rows:
+            incomplete += len(rows.weights)
+            packer.add(rows)
+    packer.flush()
+    return Summary(tally.statistics(), count, weight, incomplete, missing)
+
+
+class _Packer:
+    """Gathers rows into blocks. Rows that repeat are merged, so any number of a few kinds makes one small block."""
+
+    def __init__(self, keep: Callable[[Rows], object]) -> None:
+        self._keep = keep
+        self._waiting: list[Rows] = []
+        self._bytes = 0
+
+    def add(self, rows: Rows) -> None:
+        for piece in rows.pieces(BLOCK_BYTES):
+            self._waiting.append(piece)
+            self._bytes += piece.nbytes
+            if self._bytes >= BLOCK_BYTES:
+                self.flush(least=BLOCK_BYTES // 2)
+
+    def flush(self, least: int = 0) -> None:
+        if self._waiting:
+            block = Rows.joined(self._waiting).distinct()
+            self._waiting, self._bytes = [block], block.nbytes
+            if block.nbytes >= least:
+                self._keep(block)
+                self._waiting, self._bytes = [], 0
+
+
+class OneProcess(ExitStack):
+    """Keeps the first block of incomplete rows in memory, and any others in a temporary file that has no name."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._first: list[Rows] = []
+        self._spool: IO[bytes] | None = None
+        self._spooled = 0
+
+    def read(self, network: Network, dataset: Dataset) -> Summary:
+        return read(network, dataset, self._keep)
+
+    def total(self, job: Callable[[Rows], Total]) -> Total:
+        return summed(map(job, self._blocks()))
+
+    def _keep(self, block: Rows) -> None:
+        if not self._first:
+            self._first.append(block)
+            return
+        try:
+            self._spool = self._spool or self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            pickle.dump(block, self._spool, pickle.HIGHEST_PROTOCOL)
+            self._spool.flush()
+        except OSError as error:
+            cause = f"cannot keep the incomplete rows in a temporary file: {error.strerror or error}"
+            raise BnError(cause, "make room, or set TMPDIR to a folder that has some") from None
+        self._spooled += 1
+
+    def _blocks(self) -> Iterator[Rows]:
+        yield from self._first
+        if self._spool:
+            self._spool.seek(0)
+            yield from (pickle.load(self._spool) for _ in range(self._spooled))
