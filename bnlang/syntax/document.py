@@ -1,0 +1,76 @@
+"""The way in: text to a checked network, queries and evidence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from bnlang.network import Network
+from bnlang.queries import Assertion, Finding, Query
+from bnlang.syntax.definitions import read_definitions
+from bnlang.syntax.parser import parse_evidence, parse_statements
+from bnlang.syntax.questions import QuestionReader
+from bnlang.syntax.source import Source, Span
+from bnlang.syntax.structure import break_cycles
+from bnlang.syntax.tree import Assert, Broken, Question, Statement
+from bnlang.syntax.values import Scope
+
+
+class Document(NamedTuple):
+    """A text that has been read without a mistake."""
+
+    text: str
+    file: str
+    network: Network
+    questions: tuple[Question | Assert, ...]
+
+    def queries(self, network: Network) -> list[Query]:
+        """The text's own queries, checked against a network that may have been learned from it."""
+        return self._checked(network, Question)
+
+    def assertions(self, network: Network) -> list[Assertion]:
+        return self._checked(network, Assert)
+
+    def _checked(self, network: Network, kind: type) -> list[Any]:
+        with Source(self.text, self.file) as source:
+            reader = QuestionReader(source, network, Scope(network.variables), patient=True)
+            return [reader.read(question) for question in self.questions if isinstance(question, kind)]
+
+    def __repr__(self) -> str:
+        return f"<Document {self.file}>"
+
+
+def read_model(text: str, file: str = "<text>") -> Document:
+    """Every mistake in the text is in the one error that this raises."""
+    with Source(text, file) as source:
+        return read_document(source, parse_statements(source))
+
+
+def read_document(source: Source, statements: Sequence[Statement]) -> Document:
+    found = read_definitions(source, statements, {}, {})
+    parents = {name: tuple(found.parents.get(name, ())) for name in found.variables}
+    break_cycles(source, parents, found.parents)
+    network = Network(found.variables, parents, found.tables, found.losses, **found.settings)
+    questions = tuple(statement for statement in statements if isinstance(statement, Question | Assert))
+    reader = QuestionReader(source, network, Scope(network.variables, found.doubtful), patient=True)
+    for question in questions:
+        reader.read(question)
+    return Document(source.text, source.file, network, questions)
+
+
+def read_query(text: str, network: Network) -> Query:
+    with Source(text, "<query>") as source:
+        statements = parse_statements(source)
+        found: Any = None
+        if len(statements) == 1 and isinstance(statements[0], Question):
+            found = QuestionReader(source, network, Scope(network.variables), patient=False).read(statements[0])
+        elif not any(isinstance(statement, Broken) for statement in statements):
+            span = statements[-1] if statements else Span(0, 0)
+            source.complain(span, "expected one query", "write it as in `P(x | y=a)`")
+    return found
+
+
+def read_evidence(text: str, network: Network) -> tuple[Finding, ...]:
+    """Findings such as `p=0, do(x=a), y ~ [0.8, 0.2]`."""
+    with Source(text, "<evidence>") as source:
+        return QuestionReader(source, network, Scope(network.variables), patient=False).evidence(parse_evidence(source))

@@ -1,0 +1,42 @@
+"""The grammar's terminals as one scanner. Lark's own lexers would cost more than the rest of reading."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from lark import Lark, Token
+
+from bnlang.parsers import build_parser
+from bnlang.syntax.tree import TreeBuilder
+
+CLOSERS = {"(": ")", "[": "]", "{": "}"}
+LINE_END, TEXT_END, STRAY = "LINE_END", "TEXT_END", "STRAY"
+_PATTERNS = ("HEADER", "NUMBERS", "LABELS", "NAME", "NUMBER", "STRING", "COMPARISON")  # shortcuts first
+
+
+class Language:
+    def __init__(self) -> None:
+        starts = ["statement", "row", "evidence"]
+        self.parser: Lark = build_parser("bn", start=starts, lexer="basic", transformer=TreeBuilder())
+        terminals = {terminal.name: terminal.pattern for terminal in self.parser.terminals}
+        self.literals = {pattern.value: name for name, pattern in terminals.items() if pattern.type == "str"}
+        marks = sorted((literal for literal in self.literals if not literal.isidentifier()), key=len, reverse=True)
+        patterns = {name: terminals[name].to_regexp() for name in _PATTERNS}
+        patterns |= {"MARK": "|".join(map(re.escape, marks)), LINE_END: r"\n", TEXT_END: r"\Z", STRAY: "."}
+        choices = "|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items())
+        self.scanner = re.compile(rf"[ \t]*(?:#.*)?(?:{choices})")
+        self.plain_rows = re.compile(terminals["ROWS"].to_regexp())
+
+    def tokens(self, text: str, start: int) -> Iterator[Token]:
+        """From an offset to TEXT_END. A character that starts no token is a STRAY."""
+        for found in self.scanner.finditer(text, start):
+            kind = found.lastgroup or STRAY
+            spelling = found[kind]
+            yield Token(self.literals.get(spelling, kind), spelling, found.start(kind))
+
+
+@cache
+def language() -> Language:
+    return Language()

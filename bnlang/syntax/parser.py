@@ -1,0 +1,151 @@
+"""Text to statements, a line at a time. After a syntax error it goes on from the next statement or row."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from lark import Token, UnexpectedToken
+
+from bnlang.syntax import recovery
+from bnlang.syntax.lexer import CLOSERS, LINE_END, TEXT_END, language
+from bnlang.syntax.source import Mistake, Source, Span, plain_form
+from bnlang.syntax.tree import Block, Broken, Node, PlainRows, Row, Statement
+
+_BLANK = re.compile(r"(?:\s+|#.*){0,1000}")
+_END = Token("$END", "")
+
+
+def parse_statements(source: Source) -> list[Statement]:
+    if "\0" in source.text:
+        source.complain(Span(0, 0), "this is not text, but a binary file or UTF-16", "save the model as plain UTF-8")
+        return []
+    statements = []
+    position = _skip_blank(source.plain, 0)
+    while position < len(source.plain):
+        statement, position = _statement(source, position)
+        statements.append(statement)
+        position = _skip_blank(source.plain, position)
+    return statements
+
+
+def parse_evidence(source: Source) -> list[Node]:
+    start = _skip_blank(source.plain, 0)
+    if start == len(source.plain):
+        return []
+    items, _ = _parse(source, start, "evidence")
+    return items or []
+
+
+def parsed_rows(source: Source, block: Block) -> Iterator[Row]:
+    """Each row of a block, with the runs of plain ones parsed after all."""
+    for row in block.rows:
+        if isinstance(row, Row):
+            yield row
+            continue
+        position = row.start
+        while (position := _skip_blank(source.plain, position)) < row.end:
+            parsed, position = _parse(source, position, "row")
+            if parsed:
+                yield parsed
+            else:
+                block.whole = False
+
+
+def is_complete(text: str) -> bool:
+    """Whether a prompt should run this text, and not wait for a bracket to be closed."""
+    open_brackets: list[str] = []
+    for token in language().tokens(plain_form(text), 0):
+        if token in CLOSERS:
+            open_brackets.append(token)
+        elif token in CLOSERS.values() and not (open_brackets and CLOSERS[open_brackets.pop()] == token):
+            return True  # more text cannot mend it
+    return not open_brackets
+
+
+def _statement(source: Source, start: int) -> tuple[Statement, int]:
+    statement, end = _parse(source, start, "statement")
+    if statement:
+        return statement, end
+    if source.plain[end : end + 1] == "{":  # the rows under a broken header may have mistakes of their own
+        return Broken(start, end, recovery.names_in(source, start, end)), _block(source, end).end
+    return Broken(start, end, recovery.names_in(source, start, end)), end
+
+
+def _parse(source: Source, start: int, rule: str) -> tuple[Any, int]:
+    """One line's node and where it ends; or None and where to go on, with the mistake on record."""
+    parser = language().parser.parse_interactive("", start=rule)
+    seen: list[Token] = []
+    depth = 0
+    try:
+        for token in language().tokens(source.plain, start):
+            kind = token.type
+            if kind == LINE_END and (depth or rule == "evidence" or (rule == "row" and _key_goes_on(seen))):
+                continue
+            seen.append(token)
+            if kind in (LINE_END, TEXT_END) or (kind == "CLOSE_CURLY" and rule == "row" and not depth):
+                break
+            if kind == "OPEN_CURLY" and rule == "statement" and not depth and "BLOCK" in parser.choices():
+                parser.copy(deepcopy_values=False).feed_token(Token("BLOCK", Block(0)))
+                block = _block(source, token.start_pos or 0)
+                parser.feed_token(Token("BLOCK", block))
+                return parser.feed_token(_END), _after_block(source, block)
+            if token in CLOSERS:
+                depth += 1
+                if depth > recovery.DEEPEST:
+                    raise Mistake(recovery.span_of(token), "these brackets are nested deeper than anything can use")
+            elif token in (")", "]", "}"):
+                depth -= 1
+            parser.feed_token(token)
+        return parser.feed_token(_END), token.start_pos or 0
+    except UnexpectedToken:
+        end = recovery.resume(source, start, rule)
+        mistake = recovery.explain(source, seen, parser.accepts(), rule, end)
+    except Mistake as found:
+        end, mistake = recovery.resume(source, start, rule), found
+    source.report(mistake.span, mistake)
+    return None, end
+
+
+def _key_goes_on(seen: list[Token]) -> bool:
+    return seen[-1] == "," and ":" not in seen
+
+
+def _block(source: Source, opener: int) -> Block:
+    block, text = Block(opener), source.plain
+    position = opener + 1
+    while True:
+        start = _skip_blank(text, position)
+        if plain := language().plain_rows.match(text, max(text.rfind("\n", position, start), position)):
+            block.rows.append(PlainRows(*plain.span()))
+            position = plain.end()
+        elif text.startswith("}", start):
+            block.end = start + 1
+            return block
+        elif start == len(text) or recovery.starts_statement(text, start):
+            if block.whole:
+                source.complain(Span(opener, opener + 1), "this `{` is never closed", "put `}` after the last row")
+            block.end, block.whole = position, False
+            return block
+        else:
+            row, position = _parse(source, start, "row")
+            if row:
+                block.rows.append(row)
+            else:
+                block.whole = False
+
+
+def _after_block(source: Source, block: Block) -> int:
+    token = next(language().tokens(source.plain, block.end))
+    if token.type in (LINE_END, TEXT_END) or source.plain[block.end - 1] != "}":
+        return block.end
+    if block.whole:
+        source.complain(recovery.span_of(token), "the line goes on after its table", "write one statement a line")
+    return source.line(block.end).end
+
+
+def _skip_blank(text: str, position: int) -> int:
+    while (blank := _BLANK.match(text, position)) and blank.end() > position:
+        position = blank.end()
+    return position

@@ -1,0 +1,282 @@
+"""The syntax tree, and how the grammar's rules build it. Each node has the offsets of its `start` and `end`."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from lark import Token, Transformer
+
+from bnlang.network.labels import normal_name
+from bnlang.syntax.source import Mistake, Span
+
+LABEL = re.compile(r'"[^"]*"|[^\s,|(){}\[\]]+')  # in a shortcut token, whose form the lexer has checked
+
+
+class Word(NamedTuple):
+    start: int
+    end: int
+    kind: str  # name, quoted, number, or a mark such as * or ?
+    text: str  # a name less its quotes, a number with its sign
+
+    def says(self, text: str) -> bool:
+        return self.text == text and self.kind != "quoted"
+
+
+class Formula(NamedTuple):
+    start: int
+    end: int
+    parts: list[Node]  # operands and the marks between them, as written
+
+
+class Call(NamedTuple):
+    start: int
+    end: int
+    name: Word
+    items: list[Node]
+    given: list[Node]  # after the bar
+
+
+class Vector(NamedTuple):
+    start: int
+    end: int
+    items: list[Node]
+
+
+class Braces(NamedTuple):
+    start: int
+    end: int
+    items: list[Node]
+
+
+class Relation(NamedTuple):
+    """`a=b`, `a in {b}`, `a ~ [1, 2]` and the like, and `a: b` in braces."""
+
+    start: int
+    end: int
+    left: Node
+    operator: str
+    right: Node
+
+
+class Tagged(NamedTuple):
+    """`counts [3, 4]` or `bins 5`."""
+
+    start: int
+    end: int
+    value: Node
+
+
+Node = Word | Formula | Call | Vector | Braces | Relation | Tagged
+
+
+class Row(NamedTuple):
+    start: int
+    end: int
+    key: list[Node]
+    cell: Node
+
+
+class PlainRows(Span):
+    """A run of rows of states and plain numbers, left as text to be decoded in bulk."""
+
+
+class Block:
+    """The rows between `{` and `}`. It is not `whole` if a syntax error has cost it some."""
+
+    def __init__(self, start: int) -> None:
+        self.start = self.end = start
+        self.rows: list[Row | PlainRows] = []
+        self.whole = True
+
+
+class Setting(NamedTuple):
+    """`network NAME`, `prior KIND STRENGTH` or `variance KIND`."""
+
+    start: int
+    end: int
+    keyword: str
+    word: Word
+    strength: Node | None = None
+
+
+class Declaration(NamedTuple):
+    start: int
+    end: int
+    names: list[Word]
+    domain: Node | None
+
+
+class Edges(NamedTuple):
+    start: int
+    end: int
+    groups: list[list[Word]]  # the last one may be a lone *
+
+
+class TableText(NamedTuple):
+    start: int
+    end: int
+    header: Call
+    body: Node | Block
+    fixed: bool
+    noisy: bool = False
+
+
+class LossText(NamedTuple):
+    start: int
+    end: int
+    name: Word
+    body: Block
+
+
+class Question(NamedTuple):
+    start: int
+    end: int
+    call: Call
+
+
+class Assert(NamedTuple):
+    start: int
+    end: int
+    claim: Call | Relation
+    negated: bool = False
+
+
+class Broken(NamedTuple):
+    """A statement with a syntax error. What it might have said about these names is not missed elsewhere."""
+
+    start: int
+    end: int
+    names: frozenset[str]
+
+
+Statement = Setting | Declaration | Edges | TableText | LossText | Question | Assert | Broken
+
+
+def is_word(node: object, text: str) -> bool:
+    """Whether this is that word or mark, written without quotes."""
+    return isinstance(node, Word) and node.says(text)
+
+
+class TreeBuilder(Transformer):
+    """A method for each rule of the grammar, which lark calls as it parses."""
+
+    def name(self, parts: list[Token]) -> Word:
+        return _word(parts[0], _start(parts[0]))
+
+    number = star = unknown = name
+
+    def names(self, parts: list[Node]) -> list[Node]:
+        return parts
+
+    items = evidence = names
+
+    def formula(self, parts: list[Any]) -> Node:
+        nodes = [_word(part, _start(part)) if isinstance(part, Token) else part for part in parts]
+        if len(nodes) == 2 and isinstance(nodes[1], Word) and nodes[1].kind == "number":
+            return Word(*_span(nodes), "number", nodes[0].text + nodes[1].text)
+        return Formula(*_span(nodes), nodes)
+
+    def call(self, parts: list[Any]) -> Call:
+        return Call(*_span(parts), parts[0], parts[1] or [], parts[2] or [])
+
+    def header(self, parts: list[Token]) -> Call:
+        name, child, *parents = _words(parts[0])
+        return Call(*_span(parts), name, [child], parents)
+
+    def vector(self, parts: list[Any]) -> Vector:
+        return Vector(*_span(parts), parts[1:-1])
+
+    def numbers(self, parts: list[Token]) -> Vector:
+        return Vector(*_span(parts), _words(parts[0]))
+
+    def braces(self, parts: list[Any]) -> Braces:
+        return Braces(*_span(parts), parts[1:-1])
+
+    def labels(self, parts: list[Token]) -> Braces:
+        return Braces(*_span(parts), _words(parts[0]))
+
+    def relation(self, parts: list[Any]) -> Relation:
+        return Relation(parts[0].start, parts[2].end, parts[0], str(parts[1]), parts[2])
+
+    def counts(self, parts: list[Any]) -> Tagged:
+        return Tagged(*_span(parts), parts[1])
+
+    bins = counts
+
+    def row(self, parts: list[Any]) -> Row:
+        return Row(*_span(parts), parts[:-1], parts[-1])
+
+    def naming(self, parts: list[Any]) -> Setting:
+        return Setting(*_span(parts), str(parts[0]), *parts[1:])
+
+    prior = variance = naming
+
+    def declaration(self, parts: list[Any]) -> Declaration:
+        keyword, names, domain = parts
+        return Declaration(keyword.start_pos, (domain or names[-1]).end, names, domain)
+
+    def edges(self, parts: list[Any]) -> Edges:
+        groups = [part if isinstance(part, list) else [part] for part in parts]
+        return Edges(groups[0][0].start, groups[-1][-1].end, groups)
+
+    def table(self, parts: list[Any]) -> TableText:
+        fixed, header, cell = parts
+        return TableText(_start(fixed or header), cell.end, header, cell, bool(fixed))
+
+    def table_of_rows(self, parts: list[Any]) -> TableText:
+        fixed, header, noisy, block = parts
+        return TableText(_start(fixed or header), block.value.end, header, block.value, bool(fixed), bool(noisy))
+
+    def loss(self, parts: list[Any]) -> LossText:
+        keyword, name, block = parts
+        return LossText(keyword.start_pos, block.value.end, name, block.value)
+
+    def question(self, parts: list[Call]) -> Question:
+        return Question(*_span(parts), parts[0])
+
+    def claim(self, parts: list[Any]) -> Assert:
+        return Assert(*_span(parts), parts[2], bool(parts[1]))
+
+    def comparison(self, parts: list[Any]) -> Assert:
+        return Assert(*_span(parts), self.relation(parts[1:]))
+
+
+def _start(part: Any) -> int:
+    return part.start_pos or 0 if isinstance(part, Token) else part.start
+
+
+def _span(parts: list[Any]) -> tuple[int, int]:
+    last = parts[-1]
+    return _start(parts[0]), _start(last) + len(last) if isinstance(last, Token) else last.end
+
+
+def _words(token: Token) -> list[Any]:
+    start = _start(token)
+    return [_word(found[0], start + found.start()) for found in LABEL.finditer(token)]
+
+
+def _word(spelling: str, start: int) -> Word:
+    end, first = start + len(spelling), spelling[0]
+    if first == '"':
+        return Word(start, end, "quoted", normal_name(_unquoted(spelling, start)))
+    if first in "+-*/?.0123456789":
+        return Word(start, end, first if spelling in "+-*/?" else "number", spelling[:])
+    return Word(start, end, "name", spelling[:] if spelling.isascii() else normal_name(spelling[:]))
+
+
+def _unquoted(spelling: str, start: int) -> str:
+    span = Span(start, start + len(spelling))
+    try:
+        text = spelling[1:-1]
+        if "\\" in text:
+            import json
+
+            text = json.loads(spelling, strict=False)
+        text.encode()
+    except UnicodeEncodeError:
+        raise Mistake(span, "this text holds half of a surrogate pair, which is no character") from None
+    except ValueError:
+        mend = r"write a backslash as \\. The other escapes are JSON's, such as \" and \n"
+        raise Mistake(span, "this text holds an escape that means nothing", mend) from None
+    return text
