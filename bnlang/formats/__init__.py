@@ -9,12 +9,12 @@ from types import ModuleType
 
 from bnlang import files
 from bnlang.errors import BnError, Place, TooLarge
-from bnlang.formats.export import exported
+from bnlang.formats.export import Writer, exported
 from bnlang.network import Network
 from bnlang.network.tables import check_table_size
 from bnlang.reporting import notes
 
-__all__ = ["EXTENSIONS", "read_network", "write_network"]
+__all__ = ["EXTENSIONS", "check_writable", "read_network", "write_network"]
 
 # Each extension's module has `read`, and `WRITER` if the format is written. None waits for another's imports.
 EXTENSIONS = {
@@ -33,10 +33,7 @@ def read_network(path: files.FilePath) -> Network:
 
 def write_network(network: Network, path: files.FilePath) -> None:
     """Write a whole file or none, and then report whatever the format made it change or leave out."""
-    place = Place(os.fspath(path))
-    writer = getattr(_format(path), "WRITER", None)
-    if writer is None:
-        raise BnError("bnlang reads this format and does not write it", "write .net, which Netica opens", place)
+    writer = _writer(path)
     try:
         _check_length(_least_length(network))
         held, warnings = exported(network, writer)
@@ -46,9 +43,22 @@ def write_network(network: Network, path: files.FilePath) -> None:
                 length += file.write(f"{line}\n".encode())
                 _check_length(length)
     except BnError as error:
-        raise error.at(place) from None
+        raise error.at(Place(os.fspath(path))) from None
     for warning in warnings:
         notes.warning(warning)
+
+
+def check_writable(path: files.FilePath) -> None:
+    """Refuse an extension that cannot be written, before a long job rather than after it."""
+    _writer(path)
+
+
+def _writer(path: files.FilePath) -> Writer:
+    module = _format(path)
+    if not hasattr(module, "WRITER"):
+        cause = f"bnlang reads .{files.extension(path)} files and does not write them"
+        raise BnError(cause, "write .net or .bif", Place(os.fspath(path)))
+    return module.WRITER
 
 
 def _format(path: files.FilePath) -> ModuleType:

@@ -24,6 +24,10 @@ Decode = Callable[[Family], Rows | NoisyOr]
 _Definition = tuple[tuple[str, ...], Decode, int, bool]  # the arguments of `define`
 
 
+def network_name(written: str) -> str | None:
+    return None if written.lower() in ("", NO_NAME) or _STRAY_BYTE.search(written) else normal_name(written)
+
+
 class Draft:
     """Takes variables and tables in any order, and reports their mistakes together.
 
@@ -85,9 +89,8 @@ class Draft:
         if not tables:
             raise BnError("this file has no variables", "does its extension name its format?", Place(self.file))
         parents = {name: tables[name].parents for name in self._variables}
-        has_name = self.name.lower() not in ("", NO_NAME) and not _STRAY_BYTE.search(self.name)
         try:
-            return Network(self._variables, parents, tables, name=normal_name(self.name) if has_name else None)
+            return Network(self._variables, parents, tables, name=network_name(self.name))
         except Cycle as cycle:
             raise cycle.at(self.place(self._definitions[cycle.names[0]][2])) from None
 
