@@ -4,23 +4,30 @@ An origin (`delimited`, `workbook`, `parquet`, `frames`) yields chunks of stored
 matches names to their columns. `settling` finds kinds and states in it, and a `dataset` codes its cells.
 """
 
+from bnlang.data.arrays import labelled, to_array
 from bnlang.data.dataset import Batch, Dataset, describe_missing
+from bnlang.data.histograms import Histogram
 from bnlang.data.quantiles import quantile_cuts
 from bnlang.data.settling import Found, find_variables, settle
 from bnlang.data.source import Source, matrix_source, open_source
+from bnlang.data.splits import Strata
 from bnlang.data.writing import to_arrow, write_tables
 
 __all__ = [
     "Batch",
     "Dataset",
     "Found",
+    "Histogram",
     "Source",
+    "Strata",
     "describe_missing",
     "find_variables",
+    "labelled",
     "matrix_source",
     "open_source",
     "quantile_cuts",
     "settle",
+    "to_array",
     "to_arrow",
     "write_tables",
 ]

@@ -18,7 +18,7 @@ def view(array: pa.Array, null: float = 0) -> np.ndarray:
     return np.where(view(array.is_null()), null, values) if array.null_count else values
 
 
-def arrow(values: np.ndarray, nulls: np.ndarray | None = None) -> pa.Array:
+def to_array(values: np.ndarray, nulls: np.ndarray | None = None) -> pa.Array:
     """An array of numbers or booleans, null where `nulls` is set."""
     data = _bits(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
     validity = _bits(~nulls) if nulls is not None and nulls.any() else None
@@ -35,7 +35,7 @@ def strings(texts: Sequence[str]) -> pa.Array:
 
 def labelled(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
     """A dictionary array, null where a code is negative."""
-    return pa.DictionaryArray.from_arrays(arrow(codes, codes < 0), strings(labels), safe=False)
+    return pa.DictionaryArray.from_arrays(to_array(codes, codes < 0), strings(labels), safe=False)
 
 
 def whole(column: pa.ChunkedArray) -> pa.Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnlang.data.arrays import arrow, labelled, strings, view
+from bnlang.data.arrays import labelled, strings, to_array, view
 from bnlang.data.spelling import Decimal, cleaned, plain_number
 from bnlang.network.labels import NUMBER, canonical_label
 
@@ -58,7 +58,7 @@ Cells = Any  # Labels, Finite, a numpy array of numbers or booleans, or an Arrow
 
 
 def take(cells: Cells, rows: np.ndarray) -> Cells:
-    return cells.take(arrow(rows)) if isinstance(cells, pa.Array) else cells[rows]
+    return cells.take(to_array(rows)) if isinstance(cells, pa.Array) else cells[rows]
 
 
 def text_of(value: object) -> str:
@@ -105,7 +105,7 @@ def as_numbers(cells: Cells, decimal: Decimal, *, padded: bool = True) -> np.nda
         cells = view(cells, np.nan)
     if isinstance(cells, np.ndarray) and cells.dtype != bool:
         if cells.dtype == np.float32:  # by its shortest decimal, or 0.7 would fall below a cut at 0.7
-            return view(arrow(cells).cast(pa.string()).cast(pa.float64()))
+            return view(to_array(cells).cast(pa.string()).cast(pa.float64()))
         return cells.astype(float, copy=False)
     if isinstance(cells, pa.Array) and _is_text(cells) and len(cells) > FEW:
         return _parsed(cells, decimal, padded)
@@ -121,8 +121,8 @@ def as_arrow(cells: Cells) -> pa.Array:
     if isinstance(cells, Labels):
         return labelled(cells.codes, cells.texts).dictionary_decode()
     if isinstance(cells, Finite):
-        return arrow(cells.values)
-    return arrow(cells, cells != cells) if isinstance(cells, np.ndarray) else cells
+        return to_array(cells.values)
+    return to_array(cells, cells != cells) if isinstance(cells, np.ndarray) else cells
 
 
 def is_coded(cells: Cells) -> bool:
@@ -165,8 +165,8 @@ def _parsed(texts: pa.Array, decimal: Decimal, padded: bool) -> np.ndarray:
     plain = pc.ascii_trim_whitespace(plain)
     is_plain = view(pc.match_substring_regex(plain, f"^(?:{NUMBER.pattern})$"), False)
     values = np.empty(len(texts))
-    values[is_plain] = view(plain.filter(arrow(is_plain)).cast(pa.float64()))
-    rest = as_labels(texts.filter(arrow(~is_plain)))
+    values[is_plain] = view(plain.filter(to_array(is_plain)).cast(pa.float64()))
+    rest = as_labels(texts.filter(to_array(~is_plain)))
     values[~is_plain] = np.append(_parsed_singly(rest.texts, decimal, padded), np.nan)[rest.codes]
     return values
 

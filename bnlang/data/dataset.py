@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
-from bnlang.data.chunks import Chunk, Rows
+from bnlang.data.chunks import Chunk, Origin, Rows
 from bnlang.data.coding import Coder, Missing
 from bnlang.data.source import Source
+from bnlang.data.writing import stored_columns
 from bnlang.errors import BnError, DataError, Place, clipped, listing
 from bnlang.network import Variable
 
@@ -24,29 +26,32 @@ class Batch(NamedTuple):
     count: int  # type: ignore[assignment]
     weights: np.ndarray | None  # all above 0; None where each row counts once
     missing: Missing  # empty if the batch is complete
-    rows: Rows | JoinedRows
+    rows: Rows
 
     def error(self, row: int, cause: str, mend: str = "", kind: type[BnError] = DataError) -> BnError:
         return self.rows.error(row, cause, mend, kind)
 
-
-class JoinedRows(NamedTuple):
-    """The rows of several batches, end to end."""
-
-    parts: list[Rows | JoinedRows]
-    starts: np.ndarray
-
-    def error(self, row: int, cause: str, mend: str = "", kind: type[BnError] = DataError) -> BnError:
-        index = int(np.searchsorted(self.starts, row, "right")) - 1
-        return self.parts[index].error(row - self.starts[index], cause, mend, kind)
+    def take(self, rows: slice | np.ndarray) -> Batch:
+        """Some of its rows. `missing` still counts the cells of them all."""
+        columns = {name: column[rows] for name, column in self.columns.items()}
+        picked = np.arange(*rows.indices(self.count)) if isinstance(rows, slice) else rows
+        weights = None if self.weights is None else self.weights[rows]
+        return Batch(columns, len(picked), weights, self.missing, self.rows.take(picked))
 
 
 class Dataset:
     def __init__(
-        self, source: Source, variables: Mapping[str, Variable], *, weight: str | None = None, unknown: str = "error"
+        self,
+        source: Source,
+        variables: Mapping[str, Variable],
+        *,
+        weight: str | None = None,
+        unknown: str = "error",
+        unread: Collection[str] = (),
     ) -> None:
+        """The variables that are `unread` count as absent, even if they have a column."""
         check_unknown(unknown)
-        self.selection, self.unknown = source.select(variables, weight), unknown
+        self.selection, self.unknown = source.select(variables, weight, unread), unknown
         self.variables = {name: variables[name] for name in self.selection.names}  # those that have a column
         self.absent = tuple([name for name in variables if name not in self.variables])
         self._coders = {name: Coder(variable, unknown) for name, variable in self.variables.items()}
@@ -70,7 +75,7 @@ class Dataset:
 
         def run(chunk: Chunk) -> list[Result]:
             chunk = chunk.weighty()
-            return [function(self.encode(chunk))] if chunk.length else []
+            return [function(self._encode(chunk))] if chunk.length else []
 
         source, is_empty = self.selection.source, True
         for results in self.selection.map(run, label):
@@ -80,26 +85,21 @@ class Dataset:
         if is_empty and not source.is_part:
             raise DataError("every row has the weight 0", place=Place(source.name))
 
-    def whole(self) -> Batch:
-        """All rows as one batch."""
-        batches = list(self.batches())
-        if len(batches) == 1:
-            return batches[0]
-        columns = {name: np.concatenate([batch.columns[name] for batch in batches]) for name in self.variables}
-        weights = [batch.weights for batch in batches if batch.weights is not None]
-        starts = np.cumsum([0, *(batch.count for batch in batches)])
-        missing: Missing = Counter()
-        for batch in batches:
-            missing.update(batch.missing)
-        rows = JoinedRows([batch.rows for batch in batches], starts)
-        return Batch(columns, int(starts[-1]), np.concatenate(weights) if weights else None, missing, rows)
+    def with_stored_columns(self, label: str) -> Iterator[tuple[Batch, list[pa.Array]]]:
+        """Each batch, beside all of `selection.columns` as they were typed."""
+        shared = self.selection.columns if len(self.selection.matches) > 1 else None
+
+        def read(origin: Origin, stored: Chunk, chunk: Chunk) -> tuple[Batch, list[pa.Array]]:
+            return self._encode(chunk), stored_columns(origin, stored, shared)
+
+        return self.selection.map_stored(read, label, all_columns=True)
 
     def parts(self) -> list[Dataset]:
         """Disjoint datasets, in row order, that can be sent to other processes."""
         weight = self.selection.weight
         return [Dataset(part, self.variables, weight=weight, unknown=self.unknown) for part in self.selection.parts()]
 
-    def encode(self, chunk: Chunk) -> Batch:
+    def _encode(self, chunk: Chunk) -> Batch:
         missing: Missing = Counter()
         columns = {name: coder.encode(chunk, missing) for name, coder in self._coders.items()}
         return Batch(columns, chunk.length, chunk.weights, missing, chunk.rows)

@@ -160,12 +160,11 @@ class Delimited(Origin):
         """The columns, if there are just `count` rows of `width` cells, with nothing beyond the header's."""
         surplus = range(len(self.columns), width)
         types = {str(at): pa.string() if at in self.varied else _CODED for at in [*positions, *surplus] or [0]}
+        names = list(map(str, range(width)))
         try:
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(body),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(body) + 1, column_names=list(map(str, range(width)))
-                ),
+                pyarrow.csv.ReadOptions(use_threads=False, block_size=len(body) + 1, column_names=names),
                 pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,

@@ -80,7 +80,7 @@ def find_variables(
         raise DataError(f"the target's column, {clipped(target)}, is empty", place=Place(source.name))
     left_out |= {origin.columns[positions[name]]: "ignored" for name in ignored}
     left_out |= {f"column {at + 1}": "it has no name" for at, column in enumerate(origin.columns) if not column}
-    if left_out and source is source.whole:
+    if left_out and not source.is_split:
         notes.info("columns left out: %s", listing([f"{name} ({reason})" for name, reason in left_out.items()]))
     return Found(settled, left_out, target)
 
@@ -107,7 +107,7 @@ def _settle(
     inferred = {name: _inferred(name, contents[name], source, is_target=name == target) for name in kept}
     grown = {name: _grown(variables[name], profiles[name], source) for name in growing}
     binned = _binned(source, [variables[name] for name in present if not variables[name].is_settled], weight, unknown)
-    if source is source.whole:  # a fold would only say it all again
+    if not source.is_split:
         _report(inferred.values(), {name: grown[name].states[len(variables[name].states) :] for name in grown})
     settled = {**variables, **inferred, **grown, **binned}
     return {name: variable for name, variable in settled.items() if name not in left_out}, left_out

@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import product
 from typing import IO, Any, TypeVar
 
 import numpy as np
@@ -19,10 +20,10 @@ from bnlang.data.chunks import Chunk, Origin, Piece
 from bnlang.data.delimited import Delimited
 from bnlang.data.frames import frame_of, matrix_frame
 from bnlang.data.matching import match_columns
-from bnlang.data.threads import map_ahead
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
 from bnlang.network.labels import normal_name
 from bnlang.reporting import progress
+from bnlang.threads import in_parallel
 
 Result = TypeVar("Result")
 
@@ -49,20 +50,28 @@ class Source:
         """All of the data, of which this may be a fold."""
         return self
 
-    def select(self, names: Collection[str], weight: str | None = None) -> Selection:
-        return Selection(self, names, weight)
+    @property
+    def is_split(self) -> bool:
+        """Whether it is a side of a fold, for which notes would only be said over and over."""
+        return self.whole is not self
+
+    def select(self, names: Collection[str], weight: str | None = None, unread: Collection[str] = ()) -> Selection:
+        return Selection(self, names, weight, unread)
 
 
 class Selection:
-    """The columns of a source that some names match, and its weights."""
+    """The columns of a source that some names match, and its weights. `unread` names only keep others off theirs."""
 
-    def __init__(self, source: Source, names: Collection[str], weight: str | None) -> None:
+    def __init__(self, source: Source, names: Collection[str], weight: str | None, unread: Collection[str]) -> None:
         self.source, self.weight = source, None if weight is None else normal_name(str(weight))
         if self.weight in names:
             raise DataError(f"{clipped(str(weight))} cannot be both a variable and the weight")
         wanted = names if self.weight is None else dict.fromkeys([*names, self.weight])
         self.matches = [_matched(origin, wanted) for origin in source.origins]
         first, positions = self.matches[0]
+        self._claimed = list(positions.values())
+        for (_, matched), name in product(self.matches, unread):
+            matched.pop(name, None)
         for origin, others in self.matches[1:]:
             for name in wanted:
                 if (name in positions) != (name in others):
@@ -74,10 +83,19 @@ class Selection:
         self.names = [name for name in positions if name != self.weight]  # those that have a column
 
     @property
+    def columns(self) -> tuple[str, ...]:
+        """All that the files have: those of the first, and then any that later ones add."""
+        columns = self.matches[0][0].columns
+        for origin, _ in self.matches[1:]:
+            matched = set(match_columns(origin, dict.fromkeys(filter(None, columns))).values())
+            columns += tuple(name for at, name in enumerate(origin.columns) if at not in matched and name)
+        return columns
+
+    @property
     def unused(self) -> tuple[str, ...]:
-        origin, positions = self.matches[0]
-        used = set(positions.values())
-        return tuple(column for at, column in enumerate(origin.columns) if at not in used)
+        """The first file's columns that no name matches."""
+        columns, claimed = self.matches[0][0].columns, set(self._claimed)
+        return tuple([column for at, column in enumerate(columns) if at not in claimed])
 
     def no_column(self, name: str, purpose: str = "", mend: str = "") -> DataError:
         origin, _ = self.matches[0]
@@ -108,7 +126,7 @@ class Selection:
         )
         empty = dict.fromkeys(origin for origin, _ in self.matches)
         with progress(label, sum(origin.size for origin in empty), "B") as advance:
-            for origin, size, results in map_ahead(run, jobs):
+            for origin, size, results in in_parallel(run, jobs):
                 advance(size)
                 if results:
                     empty.pop(origin, None)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from bnlang.data.chunks import Chunk, Held
 from bnlang.data.coding import Coder
 from bnlang.data.dataset import Dataset
 from bnlang.data.source import Selection, Source
+from bnlang.errors import DataError, Place
 from bnlang.network import Variable
 
 Result = TypeVar("Result")
@@ -30,7 +32,6 @@ class Strata:
     def __init__(self, source: Source, target: Variable, weight: str | None, unknown: str, seed: int) -> None:
         self.source, self.weight, self.seed, self.coder = source, weight, seed, Coder(target, unknown)
         dataset = Dataset(source, {target.name: target}, weight=weight, unknown=unknown)
-        dataset.require([target.name])
         rows, weights = np.zeros((2, len(target.states) + 1))
         self.splits_rows = True
         for batch in dataset.batches("counting classes"):
@@ -49,10 +50,21 @@ class Strata:
 
     def holdout(self, share: float) -> tuple[Source, Source]:
         """The rows to learn from, and those to test on."""
+        if not 0.5 <= self.cases * share < self.cases - 0.5:
+            raise self._too_few(f"a holdout of {share:g}")
         return self._sides(lambda count: np.floor(count * share + 0.5).astype(np.int64))
 
-    def fold(self, index: int, folds: int) -> tuple[Source, Source]:
-        return self._sides(lambda count: (count + folds - 1 - index) // folds)
+    def folds(self, folds: int) -> list[tuple[Source, Source]]:
+        if folds > self.cases:
+            raise self._too_few(f"{folds:,} folds")
+
+        def dealt(index: int, count: np.ndarray) -> np.ndarray:
+            return (count + folds - 1 - index) // folds
+
+        return [self._sides(partial(dealt, index)) for index in range(folds)]
+
+    def _too_few(self, split: str) -> DataError:
+        return DataError(f"too few rows have a label for {split}: {self.cases:,}", place=Place(self.source.name))
 
     def _sides(self, dealt: Dealt) -> tuple[Source, Source]:
         return Side(self, dealt, is_test=False), Side(self, dealt, is_test=True)
@@ -90,8 +102,8 @@ class Side(Source):
     def whole(self) -> Source:
         return self.strata.source
 
-    def select(self, names: Collection[str], weight: str | None = None) -> Selection:
-        return _SideSelection(self, names, weight)
+    def select(self, names: Collection[str], weight: str | None = None, unread: Collection[str] = ()) -> Selection:
+        return _SideSelection(self, names, weight, unread)
 
 
 class _SideSelection(Selection):

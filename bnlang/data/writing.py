@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -13,14 +13,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnlang import files
-from bnlang.data.arrays import arrow, joined_text, labelled, strings, whole
+from bnlang.data.arrays import joined_text, labelled, strings, to_array, whole
 from bnlang.data.cells import as_arrow, as_labels
 from bnlang.data.chunks import Chunk, Origin
+from bnlang.data.matching import match_columns
 from bnlang.data.source import PARQUET, WORKBOOKS
 from bnlang.data.spelling import FORMULA, SIGNED_NUMBER
-from bnlang.data.threads import map_ahead
 from bnlang.errors import BnError, Place
 from bnlang.network import Variable
+from bnlang.threads import in_parallel
 
 _SLICE_CELLS = 2**19
 _NOTHING, _QUOTE, _APOSTROPHE, _LINE_END, _EMPTY_CELL = strings(["", '"', "'", "\n", '""'])
@@ -30,19 +31,28 @@ def to_arrow(variables: Mapping[str, Variable], columns: Mapping[str, np.ndarray
     """The variables that have columns, in their order. States become dictionary arrays."""
     names = [name for name in variables if name in columns]
     arrays = [
-        arrow(columns[name]) if variables[name].is_real else labelled(columns[name], variables[name].states)
+        to_array(columns[name]) if variables[name].is_real else labelled(columns[name], variables[name].states)
         for name in names
     ]
     return pa.Table.from_arrays(arrays, names)
 
 
-def stored_columns(origin: Origin, stored: Chunk) -> list[pa.Array]:
-    """All of a chunk's columns as they were typed, less the apostrophes that writing will put back."""
+def stored_columns(origin: Origin, stored: Chunk, shared: Sequence[str] | None) -> list[pa.Array]:
+    """All of a chunk's columns as they were typed, less the apostrophes that writing will put back.
+
+    Several files may differ in the order and types of their columns, so they give the `shared` ones, as text.
+    """
     columns = [as_arrow(stored.cells[at]) for at in range(len(origin.columns))]
-    return [_unguarded(column) for column in columns] if origin.guards_formulas else columns
+    columns = [_unguarded(column) for column in columns] if origin.guards_formulas else columns
+    if shared is None:
+        return columns
+    unnamed = (column for name, column in zip(origin.columns, columns) if not name)
+    positions, absent = match_columns(origin, dict.fromkeys(filter(None, shared))), pa.nulls(stored.length)
+    named = {name: columns[at] for name, at in positions.items()}
+    return [_as_text(named.get(name, absent) if name else next(unnamed, absent)) for name in shared]
 
 
-def as_text(column: pa.Array) -> pa.Array:
+def _as_text(column: pa.Array) -> pa.Array:
     try:
         return column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs, or bytes that are no text
@@ -76,7 +86,7 @@ def _write_parquet(tables: Iterator[pa.Table], file: IO[bytes]) -> None:
 
 
 def _write_text(tables: Iterable[pa.Table], file: IO[bytes], separator: str) -> None:
-    for lines in map_ahead(partial(_lines, separator=separator), _slices(tables)):
+    for lines in in_parallel(partial(_lines, separator=separator), _slices(tables)):
         file.write(lines)
 
 
@@ -106,7 +116,7 @@ def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
 def _spelled(column: pa.Array, separator: str) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _spelled(column.dictionary, separator).take(column.indices)
-    text = as_text(column)
+    text = _as_text(column)
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return text
     content = joined_text(text).to_pybytes()  # most columns need neither change, which their bytes show at once

@@ -1,0 +1,169 @@
+"""A model's answers for each row of some data."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from bnlang.data import Batch, Dataset, Source, describe_missing, labelled, to_array
+from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, clipped, listing
+from bnlang.inference import Engine, rows
+from bnlang.network import Loss, Network, Variable
+from bnlang.reporting import notes
+
+_ANSWER_CELLS = 2**20  # the probabilities that are held at once, however many states the target has
+_TIE = 1e-12  # answers this close differ by rounding alone
+
+
+def predict_proba(engine: Engine, source: Source, target: str, unknown: str = "error") -> np.ndarray:
+    variable = target_variable(engine.network, target)
+    batches = reported(evidence(engine.network, source, variable.name, unknown), "predicting")
+    return _joined([posteriors(engine, variable.name, batch) for batch in batches])
+
+
+def predict(engine: Engine, source: Source, target: str, unknown: str = "error") -> np.ndarray:
+    variable = target_variable(engine.network, target)
+    batches = reported(evidence(engine.network, source, variable.name, unknown), "predicting")
+    codes = [most_probable(found) for batch in batches for _, found in in_slices(engine, variable, batch)]
+    return np.array(variable.states, object)[_joined(codes)]
+
+
+def predictions(engine: Engine, source: Source, target: str, unknown: str = "error") -> Iterator[pa.Table]:
+    """The data's columns, then the most probable state, each state's probability, and any action."""
+    variable = target_variable(engine.network, target)
+    dataset = evidence(engine.network, source, variable.name, unknown)
+    name, loss = variable.name, engine.network.losses.get(variable.name)
+    added = [f"{name}_predicted", *(f"P({name}={state})" for state in variable.states)]
+    added += [f"{name}_action"] if loss else []
+    names = [*_set_apart(dataset.selection.columns, added), *added]
+
+    def tables() -> Iterator[pa.Table]:
+        missing: Counter[tuple[str, str]] = Counter()
+        for batch, stored in dataset.with_stored_columns("predicting"):
+            missing.update(batch.missing)
+            for part, found in in_slices(engine, variable, batch):
+                answers = [labelled(most_probable(found), variable.states), *map(to_array, found.T)]
+                answers += [labelled(best_actions(loss, found), loss.actions)] if loss else []
+                yield pa.Table.from_arrays([*(column[part] for column in stored), *answers], names)
+        _note_missing(missing)
+
+    return tables()
+
+
+def log_likelihood(engine: Engine, source: Source, unknown: str = "error") -> np.ndarray:
+    engine.network.require_tables()
+    batches = reported(evidence(engine.network, source, None, unknown), "scoring")
+    return _joined([rows.log_likelihoods(engine, batch.columns, batch.count) for batch in batches])
+
+
+def target_variable(network: Network, name: str) -> Variable:
+    """The variable to predict, in a model that is able to."""
+    variable = network.variable(name)
+    refuse_real_target(variable)
+    network.require_tables()
+    return variable
+
+
+def refuse_real_target(variable: Variable) -> None:
+    if variable.is_real:
+        name = clipped(variable.name)
+        raise BnError(f"{name} is real, and a target must have states", f"declare `var {name} in bins 5`, and learn")
+
+
+def evidence(
+    network: Network,
+    source: Source,
+    target: str | None,
+    unknown: str,
+    *,
+    with_target: bool = False,
+    weight: str | None = None,
+) -> Dataset:
+    """The data as evidence. A variable that has no column is unobserved, and that is reported."""
+    if unknown == "add":
+        raise BnError("only learning can add states", "use --unknown missing, or learn with --update --unknown add")
+    unread = () if with_target or target is None else (target,)
+    dataset = Dataset(source, network.variables, weight=weight, unknown=unknown, unread=unread)
+    absent = [name for name in dataset.absent if name != target]
+    if len(dataset.variables) == (target in dataset.variables) and (absent or not with_target):
+        mend = f"the columns are {listing(dataset.selection.columns)}, and the variables {listing(network.variables)}"
+        beside = "" if target is None else f" other than the target, {clipped(target)}"
+        raise DataError(f"no column matches a variable{beside}", mend, Place(source.name))
+    if source.is_split:
+        return dataset
+    if absent and (unused := dataset.unused):  # a column may be misspelt, so this shows in Python too
+        notes.warning(
+            "unobserved, having no column: %s (columns not in the model: %s)", *map(listing, (absent, unused))
+        )
+    elif absent and notes.isEnabledFor(logging.INFO):
+        notes.info("unobserved, having no column: %s", listing(absent))
+    return dataset
+
+
+def reported(dataset: Dataset, label: str) -> Iterator[Batch]:
+    """The batches, and after them a note on their missing cells."""
+    missing: Counter[tuple[str, str]] = Counter()
+    for batch in dataset.batches(label):
+        if batch.missing:
+            missing.update(batch.missing)
+        yield batch
+    if not dataset.selection.source.is_split:
+        _note_missing(missing)
+
+
+def posteriors(engine: Engine, target: str, batch: Batch) -> np.ndarray:
+    try:
+        return rows.posteriors(engine, target, batch.columns, batch.count)
+    except ImpossibleEvidence as error:
+        cause = "this row is impossible: the model gives it probability 0"
+        named = batch.error(error.row or 0, cause, "correct it, or learn with a prior above 0", ImpossibleEvidence)
+        raise named from None
+
+
+def in_slices(engine: Engine, target: Variable, batch: Batch) -> Iterator[tuple[slice, np.ndarray]]:
+    """A batch's posteriors, for as many rows at a time as keeps them small."""
+    step = max(_ANSWER_CELLS // len(target.states), 1)
+    for start in range(0, batch.count, step):
+        part = slice(start, start + step)
+        yield part, posteriors(engine, target.name, batch.take(part) if step < batch.count else batch)
+
+
+def most_probable(probabilities: np.ndarray) -> np.ndarray:
+    """Each row's most probable state: the first, on a tie."""
+    return _first_best(probabilities, 1.0)
+
+
+def best_actions(loss: Loss, probabilities: np.ndarray) -> np.ndarray:
+    """Each row's action of least expected loss."""
+    return _first_best(probabilities @ -loss.costs.T, abs(loss.costs).max())
+
+
+def _first_best(values: np.ndarray, scale: float) -> np.ndarray:
+    best = np.take_along_axis(values, values.argmax(1)[:, None], 1)  # faster than `max` along short rows
+    return (values >= best - _TIE * scale).argmax(1).astype(np.int32)
+
+
+def _set_apart(columns: Sequence[str], added: Sequence[str]) -> list[str]:
+    """The input's names, with those that the answers need changed, as when a file is predicted twice."""
+    names, answers, taken = list(columns), set(added), {*columns, *added}
+    for at, column in enumerate(columns):
+        if column in answers:
+            while names[at] in taken:
+                names[at] += " (input)"
+            taken.add(names[at])
+    if renamed := [name for name, column in zip(names, columns) if name != column]:
+        notes.info("columns of the input that are renamed: %s", listing(renamed))
+    return names
+
+
+def _note_missing(missing: Counter[tuple[str, str]]) -> None:
+    if missing:
+        notes.info(describe_missing(missing))
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)
