@@ -19,6 +19,7 @@ from bnlang.syntax.values import Scope, number_of, shown
 
 class Definitions(NamedTuple):
     variables: dict[str, Variable]
+    places: dict[str, Word]  # where each of them is declared
     parents: Arrows  # of the variables that an arrow or a header gives some, or none
     tables: dict[str, Table]
     losses: dict[str, Loss]
@@ -54,7 +55,7 @@ def read_definitions(
         for child, edges in structure.parents.items()
         if child in structure
     }
-    return Definitions(structure.variables, parents, tables, losses, settings, structure.doubtful)
+    return Definitions(structure.variables, structure.places, parents, tables, losses, settings, structure.doubtful)
 
 
 def _tables(source: Source, scope: Scope, headers: list[Header]) -> dict[str, Table]:

@@ -31,7 +31,13 @@ class Document(NamedTuple):
     def assertions(self, network: Network) -> list[Assertion]:
         return self._checked(network, Assert)
 
+    def check(self, network: Network) -> None:
+        """Refuse a network that the text's queries and asserts do not fit."""
+        self._checked(network, object)
+
     def _checked(self, network: Network, kind: type) -> list[Any]:
+        if not self.questions:
+            return []
         with Source(self.text, self.file) as source:
             reader = QuestionReader(source, network, Scope(network.variables), patient=True)
             return [reader.read(question) for question in self.questions if isinstance(question, kind)]

@@ -94,7 +94,8 @@ class FindingReader:
             return Observed(text, variable.name, self._value(variable, node.right))
         if variable.is_real and node.operator in _BOUNDS:
             bound = number_of(node.right)
-            return Tail(text, variable.name, *((-math.inf, bound) if "<" in node.operator else (bound, math.inf)))
+            low, high = (-math.inf, bound) if "<" in node.operator else (bound, math.inf)
+            return Tail(text, variable.name, low, high, closed="=" in node.operator)
         if variable.is_real:
             cause = f"{shown(variable.name)} is real, and `{node.operator}` is for variables with states"
             raise Mistake(node, cause, f"give its number, as in `{shown(variable.name)}=4.2`")

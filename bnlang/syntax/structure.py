@@ -26,6 +26,7 @@ class Structure:
         self.source = source
         self.known = known
         self.variables: dict[str, Variable] = {}  # the new and the redeclared, in order
+        self.places: dict[str, Word] = {}
         self.declared: dict[str, Word] = {}
         self.doubtful: set[str] = set()
         self.arrows: Arrows = {}
@@ -69,12 +70,13 @@ class Structure:
         for word in sorted(mentions):
             if word.text not in self.declared and word.text not in self.known:
                 self._implied.setdefault(word.text, word)
-        order = sorted([*self.declared.values(), *self._implied.values()])
-        self.variables = {word.text: found.get(word.text) or Variable(word.text) for word in order}
+        self.places = {word.text: word for word in sorted([*self.declared.values(), *self._implied.values()])}
+        self.variables = {name: found.get(name) or Variable(name) for name in self.places}
         for header in headers:
             for word in header.children if header.is_open and len(header.children) > 1 else ():
                 if self.variable(word.text).kind is Kind.OPEN:
                     self.variables[word.text] = Variable(word.text, Kind.REAL)
+                    self.places.setdefault(word.text, word)
 
     def _declare(self, statement: Declaration, found: dict[str, Variable]) -> None:
         model = self.source.attempt(

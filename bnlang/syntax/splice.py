@@ -1,0 +1,204 @@
+"""An author's text, changed only where the network has: comments, asserts, queries, layout and line ends stay."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from operator import itemgetter
+
+from bnlang.network import DiscreteTable, Kind, Network, OpenTable, Table
+from bnlang.syntax.comments import fresh_notes, with_comments
+from bnlang.syntax.document import Document
+from bnlang.syntax.headers import read_header
+from bnlang.syntax.layout import Line, arrows, comment, declarations
+from bnlang.syntax.parser import parse_statements
+from bnlang.syntax.passages import loss_lines, table_lines
+from bnlang.syntax.source import Source, Span, Spanned
+from bnlang.syntax.structure import read_domain
+from bnlang.syntax.tree import Declaration, Edges, LossText, Setting, Statement, TableText
+from bnlang.syntax.writer import EdgeNotes, changed_settings, noted_arrows, passages
+
+
+def spliced_text(document: Document, network: Network, heading: Sequence[str], edge_notes: EdgeNotes) -> str:
+    if network is document.network and not (heading or edge_notes or "#=" in document.text):
+        return document.text
+    document.check(network)  # or the text could not be opened again
+    splice = _Splice(document, network)
+    if heading:
+        splice.insert(int(document.text.startswith("\ufeff")), [*map(comment, heading), ""])
+    if network is not document.network or edge_notes:
+        splice.variables()
+        splice.edges(edge_notes)
+        splice.settings()
+    splice.tables()
+    return splice.text()
+
+
+class _Splice:
+    def __init__(self, document: Document, network: Network) -> None:
+        self.old, self.new = document.network, network
+        self.source = Source(document.text, document.file)
+        self.statements = parse_statements(self.source)
+        self.edits: list[tuple[int, int, str]] = []
+        self.drawn: dict[str, dict[str, None]] = {}  # by child: the parents that its arrows name, in order
+        self.declared_to = self._after(Setting, Declaration)  # where one more `var` would come last
+
+    def text(self) -> str:
+        text = self.source.text
+        line_end = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
+        pieces, position = [], 0
+        unended = text and not text.endswith(("\n", "\r"))
+        for start, end, new in sorted(self.edits, key=itemgetter(0, 1)):
+            if start == len(text) and unended and new.endswith("\n"):
+                new, unended = f"\n{new}", False
+            pieces += [text[position:start], new.replace("\n", line_end)]
+            position = end
+        return "".join([*pieces, text[position:]])
+
+    def insert(self, offset: int, lines: Sequence[str]) -> None:
+        if any(lines):
+            self.edits.append((offset, offset, "\n".join(lines) + "\n"))
+
+    def replace(self, statement: Spanned, lines: list[Line]) -> None:
+        span = self._to_line_end(statement)
+        self.edits.append((*span, "\n".join(with_comments(self.source, span, lines))))
+
+    def variables(self) -> None:
+        """Each gets its `var` where it stood in the order of variables."""
+        undeclared: dict[str, int] = {}
+        declared = {word.text for text in self.statements if isinstance(text, Declaration) for word in text.names}
+        offset = None
+        for text in self.statements:
+            if isinstance(text, Declaration):
+                self._redeclare(text)
+                offset = None
+            for name in _mentions(text):
+                if name not in declared and name in self.new.variables:
+                    offset = self._before(text) if offset is None else offset
+                    undeclared.setdefault(name, offset)
+        added = [variable for name, variable in self.new.variables.items() if name not in self.old.variables]
+        if added or any(self.new.variables[name].kind is not Kind.OPEN for name in undeclared):
+            for offset, names in groupby(undeclared, undeclared.__getitem__):
+                self.insert(offset, declarations(self.new.variables[name] for name in names))
+                self.declared_to = max(self.declared_to, offset)
+            self.insert(self.declared_to, declarations(added))
+
+    def _redeclare(self, text: Declaration) -> None:
+        written = read_domain("", text.domain)
+        variables = [self.new.variables[word.text] for word in text.names if word.text in self.new.variables]
+        domains = {(one.kind, one.states, one.wanted_bins) for one in (written, *variables)}
+        if len(domains) > 1 or len(variables) < len(text.names):
+            self.replace(text, [Line(line) for line in declarations(variables)])
+
+    def edges(self, notes: EdgeNotes) -> None:
+        edges = {(parent, child) for child, parents in self.new.parents.items() for parent in parents}
+        unwritten = dict(notes)
+        for text in self.statements:
+            if isinstance(text, Edges):
+                self._redraw(text, edges, unwritten)
+        noted = {child for _, child in notes}
+        wanted = []
+        for child, parents in self.new.parents.items():
+            drawn = self.drawn.setdefault(child, {})
+            table = self.new.tables.get(child)
+            needed = set(table.parents if table else parents) if drawn or child in noted or not table else set()
+            wanted += [
+                (parent, child)
+                for parent in parents
+                if (parent in needed and parent not in drawn) or (parent, child) in unwritten
+            ]
+        for parent, child in wanted:
+            self.drawn[child][parent] = None
+        has_edges = any(isinstance(text, Edges) for text in self.statements)
+        self.insert(self._after_structure(), [""] * (not has_edges) + noted_arrows(wanted, notes))
+
+    def _redraw(self, text: Edges, edges: set[tuple[str, str]], unwritten: dict[tuple[str, str], str]) -> None:
+        """Keep the statement if all that it draws is so, a `*` over any new variables included."""
+        pairs = []
+        for left, right in pairwise(text.groups):
+            sources = dict.fromkeys(word.text for word in left)
+            everything = (name for name in self.new.variables if name not in sources)
+            children = everything if right[0].kind == "*" else (word.text for word in right)
+            pairs += [(parent, child) for child in children for parent in sources]
+        kept: dict[str, list[str]] = {}
+        for parent, child in filter(edges.__contains__, pairs):
+            kept.setdefault(child, []).append(parent)
+            self.drawn.setdefault(child, {})[parent] = None
+        if not (pairs and edges.issuperset(pairs)):
+            self.replace(text, [Line(line) for line in arrows(kept.items())])
+        elif len(pairs) == 1 and pairs[0] in unwritten:
+            note, span = comment(unwritten.pop(pairs[0])), self._to_line_end(text)
+            if note not in self.source.text[text.end : span.end]:
+                self.edits.append((span.end, span.end, f"  {note}"))
+
+    def settings(self) -> None:
+        changed = changed_settings(self.old, self.new)
+        for text in self.statements:
+            if isinstance(text, Setting) and text.keyword in changed:
+                self.replace(text, [Line(changed.pop(text.keyword))])
+        self.insert(self._after_structure(), ["", *changed.values()])
+
+    def tables(self) -> None:
+        written: set[str] = set()
+        for text in self.statements:
+            if isinstance(text, TableText):
+                self._rewrite(text, written)
+            elif (
+                isinstance(text, LossText)
+                and (loss := self.new.losses.get(text.name.text)) is not self.old.losses[text.name.text]
+            ):
+                self.replace(text, loss_lines(text.name.text, loss) if loss else [])
+        tables = [self._table(name) for name in self.new.variables if name not in written and self._needs_table(name)]
+        losses = [name for name in self.new.losses if name not in self.old.losses]
+        end = self._after(Setting, Declaration, Edges, TableText, LossText)
+        self.insert(end, ["", *passages(self.new, tables, losses)])
+
+    def _rewrite(self, text: TableText, written: set[str]) -> None:
+        old = self.old.tables[read_header(text).children[0].text]
+        tables = dict.fromkeys(
+            self._table(name) for name in old.children if name in self.new.variables and name not in written
+        )
+        written.update(name for table in tables for name in table.children)
+        if list(tables) != [old]:
+            self.replace(text, [line for table in tables for line in table_lines(self.new, table)])
+        elif isinstance(old, DiscreteTable) and old.counted is not False:
+            notes = fresh_notes(self.source, self._to_line_end(text), old, self.new.prior)
+            self.edits += [(*span, note) for span, note in notes]
+
+    def _table(self, name: str) -> Table:
+        return self.new.tables.get(name) or OpenTable((name,), self.new.parents[name])
+
+    def _needs_table(self, name: str) -> bool:
+        """If it has none, it needs an open one only where its arrows would put its parents in another order."""
+        return name in self.new.tables or (name in self.drawn and tuple(self.drawn[name]) != self.new.parents[name])
+
+    def _to_line_end(self, statement: Spanned) -> Span:
+        end = self.source.line(statement.end).end
+        return Span(statement.start, end - (self.source.text[end - 1] == "\r"))
+
+    def _after_structure(self) -> int:
+        return max(self.declared_to, self._after(Edges))
+
+    def _after(self, *kinds: type) -> int:
+        """The start of the line after the last statement of these kinds; with none, a place under the opening comments."""
+        last = next((text for text in reversed(self.statements) if isinstance(text, kinds)), None)
+        if last:
+            return min(self.source.line(last.end).end + 1, len(self.source.text))
+        return self._before(self.statements[0]) if self.statements else len(self.source.text)
+
+    def _before(self, statement: Statement) -> int:
+        """The start of a statement's line, or of the comments right above it, unless those open the file."""
+        plain = self.source.plain
+        start = top = self.source.line(statement.start).start
+        while top and plain[(above := self.source.line(top - 1)).start : above.end].lstrip().startswith("#"):
+            top = above.start
+        return top or start or int(self.source.text.startswith("\ufeff"))
+
+
+def _mentions(text: Statement) -> Iterator[str]:
+    """The names that a statement would declare, if nothing else did."""
+    if isinstance(text, Edges):
+        yield from (word.text for group in text.groups for word in group if word.kind != "*")
+    elif isinstance(text, TableText) and (header := read_header(text)).is_open:
+        yield from (word.text for word in (*header.children, *header.parents))

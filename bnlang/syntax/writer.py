@@ -1,0 +1,77 @@
+"""A whole network as new text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from bnlang.network import Network, Table
+from bnlang.network.labels import number_label
+from bnlang.syntax.layout import Line, aligned, arrows, comment, declarations
+from bnlang.syntax.passages import loss_lines, table_lines
+from bnlang.syntax.spelling import spell_name
+
+EdgeNotes = Mapping[tuple[str, str], str]
+
+_MOST_OUTLINED = 20  # edges: beyond that, a list of them is no overview, and the tables' headers have them anyway
+
+
+def new_text(network: Network, heading: Sequence[str], edge_notes: EdgeNotes) -> str:
+    settings = changed_settings(Network({}, {}), network)
+    paragraphs = [
+        [*map(comment, heading), *filter(None, [settings.pop("network", "")])],
+        declarations(network.variables.values()),
+        _outline(network, edge_notes),
+        list(settings.values()),
+        passages(
+            network, (network.tables[name] for name in network.variables if name in network.tables), network.losses
+        ),
+    ]
+    return "\n".join("\n".join(lines) + "\n" for lines in paragraphs if lines)
+
+
+def changed_settings(old: Network, new: Network) -> dict[str, str]:
+    """By keyword, the statements that would make the old network's settings the new one's."""
+    settings = {
+        "network": (old.name != new.name, "" if new.name is None else f"network {spell_name(new.name)}"),
+        "prior": (old.prior != new.prior, f"prior {new.prior.kind} {number_label(new.prior.strength)}"),
+        "variance": (old.unbiased != new.unbiased, f"variance {'unbiased' if new.unbiased else 'mle'}"),
+    }
+    return {keyword: line for keyword, (differs, line) in settings.items() if differs}
+
+
+def passages(network: Network, tables: Iterable[Table], losses: Iterable[str] = ()) -> list[str]:
+    """Tables and loss blocks, with a blank line around each that takes more than one."""
+    written = [table_lines(network, table) for table in dict.fromkeys(tables)]
+    written += [loss_lines(name, network.losses[name]) for name in losses]
+    lines: list[str] = []
+    for previous, passage in zip([[], *written], written):
+        if previous and len(previous) + len(passage) > 2:
+            lines.append("")
+        lines += aligned(passage)
+    return lines
+
+
+def noted_arrows(edges: Iterable[tuple[str, str]], edge_notes: EdgeNotes) -> list[str]:
+    return aligned(
+        [
+            Line(" -> ".join(map(spell_name, edge)), comment(edge_notes[edge]) if edge in edge_notes else "")
+            for edge in edges
+        ]
+    )
+
+
+def _outline(network: Network, edge_notes: EdgeNotes) -> list[str]:
+    """The edges that have to be written, or that help a reader."""
+    parents = {
+        name: network.tables[name].parents if name in network.tables else network.parents[name]
+        for name in network.variables
+    }
+    if edge_notes:
+        edges = ((parent, child) for child in network.variables for parent in network.parents[child])
+        return noted_arrows(edges, edge_notes)
+    sources = set(parents.values()) - {()}
+    roots = [name for name in parents if not parents[name]]
+    if len(parents) > 2 and len(roots) == 1 and sources == {(roots[0],)}:
+        return [f"{spell_name(roots[0])} -> *"]
+    is_small = sum(map(len, parents.values())) <= _MOST_OUTLINED
+    return arrows((name, parents[name]) for name in network.order if is_small or name not in network.tables)
