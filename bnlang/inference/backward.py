@@ -14,7 +14,7 @@ class Backward(Plan):
     """
 
     def __init__(self, forward: Plan) -> None:
-        super().__init__([*forward.scopes, forward.scopes[-1]], forward.sizes)
+        super().__init__([*forward.scopes, forward.scopes[-1]], forward.shapes)
         self.forward = forward
         self._derivatives = {len(forward.scopes) - 1: len(forward.scopes)}
         self._readers = {one: slot for slot, step in enumerate(forward.steps, forward.leaves) for one in step[0]}
@@ -41,8 +41,8 @@ class Backward(Plan):
         cheapest: dict[str, tuple[float, int, bool]] = {}
         for slot, (inputs, _, cells) in enumerate(forward.steps, forward.leaves):
             scope = forward.scopes[slot]
-            if slot in forward.eliminated:  # no later table holds this variable
-                variable, offer = forward.eliminated[slot], (cells * len(inputs), slot, True)
+            offer = cells * len(inputs), slot, True
+            for variable in forward.eliminated.get(slot, "") and forward.summed(slot):
                 cheapest[variable] = min(cheapest.get(variable, offer), offer)
             offer = forward.cells(scope), slot, False
             for variable in scope:

@@ -20,7 +20,7 @@ from bnlang.inference.execution import TRUSTED, run
 from bnlang.inference.folding import fold
 from bnlang.inference.gaussians import Equations
 from bnlang.inference.lowering import ROW, Factor, Lowered
-from bnlang.inference.plan import Plan, check_memory
+from bnlang.inference.plan import Plan, Shapes, check_memory
 from bnlang.threads import in_parallel
 
 Columns = Mapping[str, np.ndarray]
@@ -153,6 +153,7 @@ class Batch:
             v: lowered.sizes[v] + (v in self.padded) for v in pattern.complete + pattern.padded if v in lowered.sizes
         }
         self.sizes = {**lowered.sizes, **self.observed, ROW: min(max(rows, 2), 256)}
+        self.shapes = Shapes(self.sizes)
         mine = set(self.owners)
         self.partial = [variable for variable in pattern.partial if variable in mine]
         self.reals = [real for real in pattern.complete + pattern.partial if real in lowered.reals]
@@ -162,7 +163,7 @@ class Batch:
         scopes = self._scopes(gathers)
         variables = [variable for variable in dict.fromkeys("".join(scopes)) if variable not in self.keep]
         runs = rows / self.sizes[ROW] * (30 if holds_slots else 1)
-        plan = engine.plan(scopes, variables, self.keep, sizes=self.sizes, runs=runs, stepwise=True)
+        plan = engine.plan(scopes, variables, self.keep, shapes=self.shapes, runs=runs, stepwise=True)
         self.careful = self.quick = Program(gathers, plan)
         self.fit(plan)
         if not holds_slots and rows >= 64:
@@ -224,10 +225,10 @@ class Batch:
 
     def _folded(self, factors: list[Factor], budget: int) -> Program:
         moving = "".join([*self.partial, *(likelihood.scope for likelihood in self.likelihoods)])
-        order = list(self.careful.plan.eliminated.values())
-        folded, left = fold(factors, order, self.observed, self.sizes, budget, moving)
+        order = self.careful.plan.order
+        folded, left = fold(factors, order, self.observed, self.shapes, budget, moving)
         gathers = [Gather(factor, self.observed) for factor in folded]
-        return Program(gathers, Plan(self._scopes(gathers), self.sizes).eliminate(left, self.keep))
+        return Program(gathers, Plan(self._scopes(gathers), self.shapes).eliminate(left, self.keep))
 
 
 class _Cells(dict[str, np.ndarray]):

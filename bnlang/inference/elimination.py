@@ -160,11 +160,11 @@ class Elimination:
         return Outcome(run(self.plan, slots, arithmetic, frees), slots, arithmetic, log_scale)
 
     def _folded(self, evidence: Evidence) -> tuple[list[Factor], Plan]:
-        engine, order = self.engine, list(self.plan.eliminated.values())
+        engine, order = self.engine, self.plan.order
         if not order or self.plan.cost * 32 > engine.max_memory:
             return self._quick
-        factors, left = fold(self.factors, order, evidence.states, engine.lowered.sizes, _FOLD_BUDGET)
-        plan = Plan(_unobserved(factors, evidence), engine.lowered.sizes)
+        factors, left = fold(self.factors, order, evidence.states, engine.shapes, _FOLD_BUDGET)
+        plan = Plan(_unobserved(factors, evidence), engine.shapes)
         engine.hold(sum(values.nbytes for _, values in factors if values.flags.writeable))
         return factors, plan.in_one_step(left, self.keep) or plan.eliminate(left, self.keep)
 

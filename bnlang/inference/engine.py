@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Hashable, Sequence
+import math
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from bnlang.inference import ordering
 from bnlang.inference.gaussians import Equations
 from bnlang.inference.lowering import ROW, Lowered
-from bnlang.inference.plan import Plan, TooWide, check_memory
+from bnlang.inference.plan import Plan, Shapes, TooWide, check_memory
 from bnlang.network import Network
 from bnlang.results import Trace
 
@@ -51,12 +53,15 @@ class Engine:
         return _Equations(self.lowered)
 
     @cached_property
-    def tree(self) -> ordering.EliminationTree:
-        lowered = self.lowered
-        scopes = [axes for axes, _ in lowered.factors.values()]
-        return ordering.EliminationTree(
-            ordering.search(scopes, lowered.sizes, [list(lowered.sizes)], _WHOLE_ORDER_RUNS)
-        )
+    def shapes(self) -> Shapes:
+        return Shapes(self.lowered.sizes)
+
+    @cached_property
+    def tree(self) -> ordering.EliminationTree | None:
+        """None if the network as a whole is too wide to eliminate."""
+        scopes, sizes = [axes for axes, _ in self.lowered.factors.values()], self.lowered.sizes
+        order = ordering.search(scopes, sizes, [list(sizes)], _WHOLE_ORDER_RUNS)
+        return ordering.EliminationTree(order, sizes) if order.cost < math.inf else None
 
     @property
     def is_watched(self) -> bool:
@@ -87,51 +92,42 @@ class Engine:
         keep: str,
         *,
         maximised: Collection[str] = (),
-        sizes: dict[str, int] | None = None,
+        shapes: Shapes | None = None,
         runs: float = 1,
         stepwise: bool = False,
     ) -> Plan:
-        """A plan that eliminates the variables, in the cheapest order that is worth looking for.
-
-        They come in an order that costs nothing to try. Next is the whole network's order, and last a search.
-        """
-        sizes = sizes or self.lowered.sizes
-        if len(variables) < 9 and not (stepwise or self.is_watched):
-            if tiny := Plan(scopes, sizes).in_one_step(variables, keep):
-                return tiny
-        worth_a_pass = len(variables) * ordering.QUICK_PASS / runs
-
-        def stages(order: Sequence[str]) -> list[list[str]]:
-            return [[v for v in order if v not in maximised], [v for v in order if v in maximised]]
-
-        def by_tree() -> list[str]:
-            return self.tree.towards(keep.replace(ROW, "")[:1], variables)
-
-        def by_search() -> list[str]:
-            return ordering.search(scopes, sizes, stages(variables), runs).variables
-
-        sources: list[Callable[[], list[str]]] = [by_search]
-        if len(variables) * 20 >= len(self.lowered.sizes) and not self.is_watched:
-            sources.insert(0, by_tree)
-        if len(variables) <= 12:
-            sources.insert(0, lambda: variables)
+        """A plan that eliminates the variables, in the cheapest order that is worth looking for."""
+        shapes = self.shapes if shapes is None else shapes
+        free_to_merge = not (maximised or self.is_watched)
+        if free_to_merge and not stepwise and len(variables) < 9 and (tiny := Plan(scopes, shapes).in_one_step(variables, keep)):
+            return tiny
         best = None
-        for source in sources:
-            order = source()
-            if self.first:
-                order = list(dict.fromkeys([*(v for v in self.first if v in order), *order]))
-            if maximised:
-                order = [variable for stage in stages(order) for variable in stage]
-            try:
-                plan = Plan(scopes, sizes).eliminate(order, keep, maximised)
-            except TooWide:
-                continue
-            best = plan if best is None or plan.cost < best.cost else best
-            if best.cost <= worth_a_pass * (1 if source is not by_tree else 8):
-                break
+        for order in self._orders(scopes, variables, keep, maximised, shapes, runs):
+            if not free_to_merge or len(keep) > 1:
+                order = self._constrained(order, variables, maximised)
+            with suppress(TooWide):
+                plan = Plan(scopes, shapes).eliminate(order, keep, maximised)
+                best = plan if best is None or plan.cost < best.cost else best
+                if best.cost * runs <= len(variables) * ordering.WORTH_A_SEARCH:
+                    break
         if best is None:
             raise TooWide
         return best
+
+    def _orders(
+        self, scopes: list[str], variables: list[str], keep: str, maximised: Collection[str], shapes: Shapes, runs: float
+    ) -> Iterator[list[str]]:
+        """Orders to try, the cheapest to find first."""
+        if len(variables) * 50 >= len(self.lowered.sizes) and not self.is_watched and self.tree:
+            yield self.tree.towards(keep.replace(ROW, "")[:1])
+        stages = [[v for v in variables if v not in maximised], [v for v in variables if v in maximised]]
+        yield ordering.search(scopes, shapes.sizes, stages, runs).variables
+
+    def _constrained(self, order: list[str], variables: list[str], maximised: Collection[str]) -> list[str]:
+        """Just these variables, one at a time: sums before maxima, and within each the user's order first."""
+        wanted = set(variables)
+        single = reversed(dict.fromkeys(reversed("".join(order))))
+        return sorted((v for v in dict.fromkeys([*self.first, *single]) if v in wanted), key=maximised.__contains__)
 
     def check_fits(self, plan: Plan, frees: bool = True, beside: int = 0) -> None:
         """Refuse a plan that needs too much memory, with `beside` cells more."""

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.inference.contraction import PLAIN, Arithmetic
+from bnlang.inference.lowering import SPARE_LETTER
 from bnlang.inference.plan import DIRECT_CELLS, Plan
 
 TRUSTED = 1e-200  # above this total, underflow has cost each posterior less than 1e-100
@@ -46,17 +47,25 @@ def trace_back(
     `choose` gets a variable's weights given the later choices, on the last axis. It may give one state or an array.
     """
     chosen: dict[str, Any] = {}
-    combine = np.add if arithmetic.in_logs else np.multiply
-    for slot, variable in reversed(plan.eliminated.items()):
+    for slot in reversed(plan.eliminated):
         if slot < first:
             break
-        weights = None
-        for one in plan.steps[slot - plan.leaves][0]:
+        inputs, subscripts, _ = plan.steps[slot - plan.leaves]
+        terms = subscripts.partition("-")[0].split(",")
+        operands, free_terms = [], []
+        for one, term in zip(inputs, terms):
             scope = plan.scopes[one]
-            values = slots[one].swapaxes(scope.index(variable), -1)
-            values = values[tuple([chosen[other] for other in scope.replace(variable, scope[-1])[:-1]])]
-            weights = values if weights is None else combine(weights, values)
-        chosen[variable] = choose(weights)  # type: ignore[arg-type]
+            fixed = [axis for axis, variable in enumerate(scope) if variable in chosen]
+            free = [axis for axis, variable in enumerate(scope) if variable not in chosen]
+            operands.append(slots[one].transpose(fixed + free)[tuple([chosen[scope[axis]] for axis in fixed])])
+            free_terms.append(SPARE_LETTER * (operands[-1].ndim - len(free)) + "".join([term[axis] for axis in free]))
+        summed = plan.summed(slot)
+        letters = "".join(dict.fromkeys("".join(free_terms)))
+        letters = SPARE_LETTER * (SPARE_LETTER in letters) + letters.replace(SPARE_LETTER, "")  # rows come first
+        weights = arithmetic.sums[0](f"{','.join(free_terms)}->{letters}", *operands)
+        shape = weights.shape[weights.ndim - len(summed) :]
+        picked = choose(weights.reshape(*weights.shape[: -len(summed)], -1))
+        chosen.update(zip(summed, np.unravel_index(picked, shape) if len(shape) > 1 else [picked]))
     return chosen
 
 

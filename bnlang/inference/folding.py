@@ -6,12 +6,12 @@ observed variable, and are sliced like any table.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from math import prod
 
 from bnlang.inference.execution import run
 from bnlang.inference.lowering import Factor
-from bnlang.inference.plan import Plan
+from bnlang.inference.plan import Plan, Shapes
 
 _LARGEST_CONSTANT = 2**19  # cells, for a table that no evidence reaches
 
@@ -20,11 +20,12 @@ def fold(
     factors: Iterable[Factor],
     order: Sequence[str],
     observed: Collection[str],
-    sizes: Mapping[str, int],
+    shapes: Shapes,
     budget: int,
     moving: str = "",
 ) -> tuple[list[Factor], list[str]]:
     """Fewer factors with the same sum, and what is left of the order. `moving` variables are in other factors too."""
+    sizes = shapes.sizes
     rank = {variable: index for index, variable in enumerate(order)}
     buckets: list[list[Factor]] = [[] for _ in range(len(order) + 1)]
 
@@ -39,15 +40,15 @@ def fold(
         rest = joint.replace(variable, "")
         limit = _LARGEST_CONSTANT if not any(one in observed for one in rest) else budget
         if variable not in blocked and len(rest) < 30 and prod(map(sizes.__getitem__, rest)) <= limit:
-            place(_contracted(bucket, rest, sizes))
+            place(_contracted(bucket, rest, shapes))
         else:
             blocked.update(joint)
             left.append(variable)
-            kept += _grouped(bucket, observed, sizes, budget)
-    return kept + _grouped(buckets[-1], observed, sizes, budget), left
+            kept += _grouped(bucket, observed, shapes, budget)
+    return kept + _grouped(buckets[-1], observed, shapes, budget), left
 
 
-def _grouped(bucket: list[Factor], observed: Collection[str], sizes: Mapping[str, int], budget: int) -> list[Factor]:
+def _grouped(bucket: list[Factor], observed: Collection[str], shapes: Shapes, budget: int) -> list[Factor]:
     """Multiply neighbours together, where that widens no step and the product is within the budget."""
     groups: list[tuple[set[str], str, list[Factor]]] = []
     unobserved = [{variable for variable in axes if variable not in observed} for axes, _ in bucket]
@@ -55,15 +56,15 @@ def _grouped(bucket: list[Factor], observed: Collection[str], sizes: Mapping[str
         for index in range(len(groups) - 1, max(len(groups) - 4, -1), -1):
             wider, axes, members = groups[index]
             joint = "".join(dict.fromkeys(axes + factor[0]))
-            if free <= wider and prod(map(sizes.__getitem__, joint)) <= budget and len(joint) < 30:
+            if free <= wider and prod(map(shapes.sizes.__getitem__, joint)) <= budget and len(joint) < 30:
                 groups[index] = wider, joint, [*members, factor]
                 break
         else:
             groups.append((free, factor[0], [factor]))
-    return [_contracted(members, axes, sizes) if len(members) > 1 else members[0] for _, axes, members in groups]
+    return [_contracted(members, axes, shapes) if len(members) > 1 else members[0] for _, axes, members in groups]
 
 
-def _contracted(factors: list[Factor], output: str, sizes: Mapping[str, int]) -> Factor:
-    plan = Plan([axes for axes, _ in factors], sizes)
+def _contracted(factors: list[Factor], output: str, shapes: Shapes) -> Factor:
+    plan = Plan([axes for axes, _ in factors], shapes)
     plan.add(range(len(factors)), output)
     return output, run(plan, dict(enumerate(values for _, values in factors)))

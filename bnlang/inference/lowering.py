@@ -13,7 +13,8 @@ from bnlang.network import GaussianTable, Network, Variable
 from bnlang.network.factors import lower
 
 ROW = "#"  # the axis of a batch's rows
-LETTERS = ascii_uppercase + ascii_lowercase  # what einsum takes, so a small network needs no other symbols
+LETTERS = ascii_uppercase + ascii_lowercase[:-1]  # what einsum takes, so a small network needs no other symbols
+SPARE_LETTER = "z"
 _FIRST_WIDE_SYMBOL = 256
 
 Factor = tuple[str, np.ndarray]  # a symbol for each axis, and the values

@@ -96,7 +96,7 @@ def whole_sweep(engine: Engine, evidence: Evidence) -> Sweep | None:
     lowered = engine.lowered
     if lowered.centres or evidence.intervened or engine.is_watched or not lowered.sizes:
         return None
-    if engine.tree.order.cost > min(_CHEAP_CELLS * len(lowered.sizes), engine.max_memory / 100):
+    if not engine.tree or engine.tree.cost > min(_CHEAP_CELLS * len(lowered.sizes), engine.max_memory / 100):
         return None
     if (sweep := engine.compiled.get(Sweep)) is None:
         sweep = engine.keep(Sweep, Sweep(engine, "".join(lowered.sizes), Evidence({})), 0)

@@ -11,11 +11,12 @@ from typing import NamedTuple
 Graph = dict[str, set[str]]
 Score = Callable[[str, Graph, Mapping[str, int]], float]
 
-# What a pass costs for each variable, in the cells that a contraction gets through in that time.
-QUICK_PASS = 6_000
+# Prices for each variable, in the cells that a contraction gets through in that time.
+WORTH_A_SEARCH = 50_000
 _CAREFUL_PASS = 40_000
 _MOST_PASSES = 24
 _HOPELESS = 10**14  # cells: no retry will bring this within reach
+_CLUSTER_CELLS = 512
 _WIDEST = 40  # a variable with more neighbours makes a table that no machine holds, so it is not worth scoring
 
 
@@ -94,21 +95,40 @@ def greedy(
 
 
 class EliminationTree:
-    """One good order for a whole network, which serves any part of it and any target without another search."""
+    """One good order for a whole network, which serves any part of it and any target without another search.
 
-    def __init__(self, order: Order) -> None:
-        self.order = order
-        self._rank = {variable: rank for rank, variable in enumerate(order.variables)}
+    Variables whose tables are small together form a cluster, which a plan may eliminate in one step.
+    """
 
-    def towards(self, target: str, variables: Iterable[str]) -> list[str]:
-        """These variables, in an order that ends at `target` (if there is one) and makes no wider table."""
-        path: dict[str, None] = dict.fromkeys(target)
-        while target:  # from the target to the tree's root: that stretch is eliminated backwards
-            near = sorted(self.order.neighbours[target], key=self._rank.__getitem__)
-            path.update(dict.fromkeys(near))
-            target = near[0] if near else ""
-        wanted = set(variables)
-        return sorted(wanted.difference(path), key=self._rank.__getitem__) + [v for v in reversed(path) if v in wanted]
+    def __init__(self, order: Order, sizes: Mapping[str, int]) -> None:
+        self.cost = order.cost
+        rank = {variable: index for index, variable in enumerate(order.variables)}
+        self._home: dict[str, str] = {}  # clusters go by the variable that they eliminate last
+        self._members: dict[str, str] = {}  # the last first
+        self._above: dict[str, str] = {}  # the variables that a cluster passes on, the next to go first
+        for variable in reversed(order.variables):
+            above = "".join(sorted(order.neighbours[variable], key=rank.__getitem__))
+            home = self._home[above[0]] if above else ""
+            together = variable + self._members.get(home, "") + self._above.get(home, "")
+            if not home or len(together) > 12 or math.prod(map(sizes.__getitem__, together)) > _CLUSTER_CELLS:
+                home = variable
+                self._above[home] = above
+            self._home[variable] = home
+            self._members[home] = self._members.get(home, "") + variable
+        self._clusters = [members[::-1] for members in reversed(self._members.values())]
+
+    def towards(self, target: str) -> list[str]:
+        """Clusters in an order that ends at `target`, if there is one, and makes no wider table.
+
+        The stretch from the target to the tree's root comes again at the end, backwards: a later mention counts.
+        """
+        path, passed = [], target
+        while target:
+            home = self._home[target]
+            above = self._above[home]
+            path.append("".join([v for v in self._members[home] + above if v not in passed])[::-1])
+            target, passed = above[:1], above
+        return self._clusters + path[::-1]
 
 
 def _interactions(scopes: Iterable[str]) -> Graph:

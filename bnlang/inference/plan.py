@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from math import prod
 
@@ -11,6 +12,8 @@ from bnlang.inference.lowering import LETTERS, ROW
 DIRECT_CELLS = 2_000  # up to here, one einsum call is quicker than arranging matrices
 _WHOLE_CELLS = 1_200  # cells times operands: a query this small is one step
 _MOST_OPERANDS = 12
+_SMALL_CELLS = 2 * DIRECT_CELLS // _MOST_OPERANDS
+_MOST_SHAPES = 50_000
 
 # The slots that a step reads, its subscripts as einsum takes them, and the cells of its operands' joint table.
 # A plain tuple, since making these is most of a small query's time.
@@ -27,15 +30,44 @@ class TooWide(TooLarge):
         )
 
 
+class Shapes(dict[tuple[str, str | None, str], tuple[str, str, int]]):
+    """A step's output, subscripts and cells, by the arguments of `Plan.add`. One network's plans meet the same steps."""
+
+    def __init__(self, sizes: Mapping[str, int]) -> None:
+        self.sizes = sizes
+
+    def __missing__(self, key: tuple[str, str | None, str]) -> tuple[str, str, int]:
+        terms, output, without = key
+        joint = "".join(dict.fromkeys(terms)).replace(",", "")
+        if len(joint) > 50:
+            if len(without) > 1:
+                return "", "", 1 << 62  # to be tried again, a variable at a time
+            raise TooWide
+        if output is None:
+            output = joint
+            for variable in without:
+                output = output.replace(variable, "")
+            if ROW in output:
+                output = output.replace(ROW, "") + ROW
+        subscripts = f"{terms}->{output}"
+        if ROW in joint or not joint.isascii():
+            subscripts = subscripts.translate(str.maketrans(joint, LETTERS[: len(joint)]))
+        if len(self) > _MOST_SHAPES:
+            self.clear()
+        shape = self[key] = output, subscripts, prod(map(self.sizes.__getitem__, joint))
+        return shape
+
+
 class Plan:
     """Arrays live in numbered slots: first the leaves, which the caller fills, and then one for each step."""
 
-    def __init__(self, scopes: Iterable[str], sizes: Mapping[str, int]) -> None:
+    def __init__(self, scopes: Iterable[str], shapes: Shapes) -> None:
         self.scopes = list(scopes)
-        self.sizes = sizes
+        self.shapes = shapes
+        self.sizes = shapes.sizes
         self.leaves = len(self.scopes)
         self.steps: list[Step] = []
-        self.eliminated: dict[int, str] = {}  # by slot: the variable of the bucket that it ends
+        self.eliminated: dict[int, str] = {}  # by slot: the variables of the bucket that it ends
         self.first_max = 1 << 62  # the slot from which steps maximise and no longer sum
         self.cost = 0  # multiplications, roughly
 
@@ -49,51 +81,63 @@ class Plan:
         """The variables that the step of this slot does away with."""
         return "".join(v for v in self.joint(self.steps[slot - self.leaves][0]) if v not in self.scopes[slot])
 
+    @property
+    def order(self) -> list[str]:
+        return [variable for slot in self.eliminated for variable in self.summed(slot)]
+
     def add(self, inputs: Sequence[int], output: str | None = None, without: str = "") -> int:
-        """Append the contraction of these slots to `output`, or else to all of their variables but one."""
+        """Append the contraction of these slots to `output`, or else to their variables less those `without`."""
         scopes = self.scopes
         terms = ",".join([scopes[slot] for slot in inputs])
-        joint = "".join(dict.fromkeys(terms)).replace(",", "")
-        if len(joint) > 50:
-            raise TooWide
-        cells = prod(map(self.sizes.__getitem__, joint))
-        count = len(inputs)
-        if count > 2 and (cells * count > 2 * DIRECT_CELLS or count > _MOST_OPERANDS):
-            return self.add(self._fewer(inputs), output, without)
-        if output is None:
-            output = joint.replace(without, "")
-            if ROW in output:
-                output = output.replace(ROW, "") + ROW
-        elif count == 2 and cells > DIRECT_CELLS:  # a matrix product sums only what both operands have
-            for slot, other in (inputs, inputs[::-1]):
-                needed = "".join(v for v in scopes[slot] if v in output or v in scopes[other])
-                if needed != scopes[slot]:
-                    return self.add([self.add([slot], needed), other], output)
-        subscripts = f"{terms}->{output}"
-        if ROW in joint or not joint.isascii():
-            subscripts = subscripts.translate(str.maketrans(joint, LETTERS[: len(joint)]))
+        result, subscripts, cells = self.shapes[terms, output, without]
+        if cells > _SMALL_CELLS or len(inputs) > _MOST_OPERANDS:
+            if len(inputs) > 2 and (cells * len(inputs) > 2 * DIRECT_CELLS or len(inputs) > _MOST_OPERANDS):
+                return self.add(self._fewer(inputs), output, without)
+            if output is not None and len(inputs) == 2 and cells > DIRECT_CELLS:
+                for slot, other in (inputs, inputs[::-1]):  # a matrix product sums only what both operands have
+                    needed = "".join([v for v in scopes[slot] if v in output or v in scopes[other]])
+                    if needed != scopes[slot]:
+                        return self.add([self.add([slot], needed), other], output)
         self.steps.append((inputs, subscripts, cells))
         self.cost += cells
-        scopes.append(output)
+        scopes.append(result)
         return len(scopes) - 1
 
     def eliminate(self, order: Sequence[str], keep: str, maximised: Collection[str] = ()) -> Plan:
-        """Bucket elimination (Dechter 1999). The last slot is over `keep`. `order` has any maximised variables last."""
-        scopes = self.scopes
-        rank = dict(zip([*order, *keep], [*range(len(order)), *[len(order)] * len(keep)]))
+        """Bucket elimination (Dechter 1999), which leaves the last slot over `keep`.
+
+        Each entry of `order` is a variable, or several that go in one step if that is small. Maximised ones come last.
+        """
+        scopes, last = self.scopes, len(order)
+        rank = {variable: index for index, variables in enumerate(order) for variable in variables}
+        rank.update(dict.fromkeys(keep, last))
         rank_of = rank.__getitem__
-        buckets: list[list[int]] = [[] for _ in range(len(order) + 1)]
+        buckets: defaultdict[int, list[int]] = defaultdict(list)
         for slot, scope in enumerate(scopes):
-            buckets[min(map(rank_of, scope)) if scope else -1].append(slot)
-        for variable, bucket in zip(order, buckets):
-            if variable in maximised:
-                self.first_max = min(self.first_max, len(scopes))
-            slot = self.add(bucket, None, variable)
-            self.eliminated[slot] = variable
-            buckets[min(map(rank_of, scopes[slot])) if scopes[slot] else -1].append(slot)
-        if not self.steps or len(buckets[-1]) > 1 or scopes[-1] != keep:
-            self.add(buckets[-1], keep)
+            buckets[min(map(rank_of, scope)) if scope else last].append(slot)
+        for index, variables in enumerate(order):
+            if index in buckets:
+                if variables in maximised:
+                    self.first_max = min(self.first_max, len(scopes))
+                for slot in self._empty(buckets[index], variables):
+                    buckets[min(map(rank_of, scopes[slot])) if scopes[slot] else last].append(slot)
+        if not self.steps or len(buckets[last]) > 1 or scopes[-1] != keep:
+            self.add(buckets[last], keep)
         return self
+
+    def _empty(self, bucket: list[int], variables: str) -> list[int]:
+        """Eliminate these variables from these slots, and return the slots that are left."""
+        scopes = self.scopes
+        if len(variables) > 1:
+            cells = self.shapes[",".join([scopes[slot] for slot in bucket]), None, variables][2]
+            if cells * (len(bucket) + 2) > _WHOLE_CELLS:
+                for variable in variables:
+                    if holders := [slot for slot in bucket if variable in scopes[slot]]:
+                        bucket = [slot for slot in bucket if variable not in scopes[slot]] + self._empty(holders, variable)
+                return bucket
+        slot = self.add(bucket, None, variables)
+        self.eliminated[slot] = variables
+        return [slot]
 
     def in_one_step(self, variables: Sequence[str], keep: str) -> Plan | None:
         """The whole elimination as one call, if it is tiny."""

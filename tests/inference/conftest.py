@@ -10,6 +10,7 @@ def route(request, monkeypatch):
         for module in (plan, execution):
             monkeypatch.setattr(module, "DIRECT_CELLS", 0)
         monkeypatch.setattr(plan, "_WHOLE_CELLS", 0)
+        monkeypatch.setattr(plan, "_SMALL_CELLS", 0)
         monkeypatch.setattr(marginals, "_CHEAP_CELLS", 0)
     if "logs" in request.param:
         for module in ("elimination", "batches"):
