@@ -22,7 +22,7 @@ def main() -> NoReturn:
     if sys.getfilesystemencoding() == "ascii" and not all(map(str.isascii, sys.argv)):
         # Python has made nonsense of the arguments, and would of file names. Its UTF-8 mode mends both.
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
-    console.use_utf8()
+    console.reopen()
     # As an exception, a request to end unwinds the stack, which removes any half-written file.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(100_000)  # imports and parsing make many objects and no garbage

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TextIO
 
 from bnlang.errors import BnError
 from bnlang.render.blocks import visible
@@ -70,14 +69,14 @@ def printing_notes(quiet: bool) -> Iterator[None]:
         notes.setLevel(level)
 
 
-def use_utf8() -> None:
-    """Models and data are UTF-8 in any locale, and so is what is said about them."""
-    for name in ("stdout", "stderr"):
-        stream = getattr(sys, name)
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-        elif stream is None:  # closed by the caller
-            setattr(sys, name, open(os.devnull, "w", encoding="utf-8"))  # noqa: SIM115
+def reopen() -> None:
+    """In UTF-8 under any locale, as models and data are. And buffered: a raw stream can write a part in silence."""
+    sys.stdout, sys.stderr = _reopened(sys.stdout, -1), _reopened(sys.stderr, 1)
+
+
+def _reopened(stream: TextIO | None, buffering: int) -> TextIO:
+    file = stream.fileno() if stream else os.open(os.devnull, os.O_WRONLY)  # None, if the caller has closed it
+    return open(file, "w", buffering, "utf-8", "backslashreplace", closefd=False)
 
 
 def close() -> None:

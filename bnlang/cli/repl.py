@@ -66,6 +66,7 @@ def _prompt(session: Session) -> None:
             session.printer.start_afresh()
             # A mistake in a long entry comes back to be mended. A short one is a press of the up arrow away.
             draft = "" if session.enter(entry) or "\n" not in entry.strip() else entry
+            session.checkpoint()
         except KeyboardInterrupt:
             draft = ""
         except EOFError:

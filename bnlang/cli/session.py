@@ -31,7 +31,8 @@ class Session:
         self.printer = printer
         self.status = 0  # of the worst entry so far
         self.has_ended = False
-        self._models = [model]  # a model never changes, so undoing is stepping back
+        self._interpreter = Interpreter(model)
+        self._checkpoints = [model]
         self._saved = model
         self._written: set[str] = set()
         self.commands: dict[str, Callable[[list[str]], object]] = {
@@ -47,7 +48,7 @@ class Session:
 
     @property
     def model(self) -> Model:
-        return self._models[-1]
+        return self._interpreter.model
 
     @property
     def is_saved(self) -> bool:
@@ -63,12 +64,13 @@ class Session:
             return False
         return True
 
+    def checkpoint(self) -> None:
+        """Let `:undo` come back to this model. That takes time in its size, so a long piped script goes without."""
+        if self.model is not self._checkpoints[-1]:
+            self._checkpoints.append(self.model)
+
     def _run(self, text: str) -> None:
-        interpreter = Interpreter(self.model)
-        results = interpreter.run(text)
-        if interpreter.model is not self.model:
-            self._models.append(interpreter.model)
-        for result in results:
+        for result in self._interpreter.run(text):
             self.printer.result(result)
             if isinstance(result, Verdict) and not result:
                 self.status = self.status or console.ASSERT_FAILED
@@ -99,9 +101,10 @@ class Session:
         notes.info("drew %s", path)
 
     def _undo(self) -> None:
-        if len(self._models) == 1:
-            raise BnError("there is nothing to undo")
-        self._models.pop()
+        if len(self._checkpoints) == 1:
+            raise BnError("there is nothing to undo", "`:undo` takes back what was typed at a terminal")
+        self._checkpoints.pop()
+        self._interpreter = Interpreter(self._checkpoints[-1])
 
 
 def is_command(text: str) -> bool:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from bnlang import inference
-from bnlang.errors import BnError, clipped
 from bnlang.inference import rows
+from bnlang.learning.prediction import target_variable
 from bnlang.network import Variable
 from bnlang.queries import DistributionQuery, MarginalsQuery, Observed, Query
 
@@ -22,10 +22,7 @@ class Classifier:
 
     def __init__(self, engine: inference.Engine, target: str) -> None:
         self.engine, self.network = engine, engine.network
-        self.network.require_tables()
-        self.target = self.network.variables[target]
-        if self.target.is_real:
-            raise BnError(f"{clipped(target)} is real, and a classifier's target must have states")
+        self.target = target_variable(self.network, target)
         self.prior = self._ask(DistributionQuery(f"P({target})", (target,))).values
         self.classes = np.sort(
             np.argsort(-self.prior, kind="stable")[: min(MOST_CLASSES, np.count_nonzero(self.prior))]
@@ -77,17 +74,23 @@ class Classifier:
         return rows.posteriors(self.engine, self.target.name, points, len(next(iter(points.values()))))
 
     def _information(self, feature: Variable) -> float:
-        """Mutual information with the class. For a real feature it is a bound, from normals of the same moments."""
+        """Mutual information with the class."""
         weights = self.prior[self.classes] / self.prior[self.classes].sum()
-        if not feature.is_real:
-            given = self.frequencies(feature.name)
-            return float(_entropy(weights @ given) - weights @ _entropy(given))
-        means, sds = self.moments(feature.name)
-        overall = weights @ (sds**2 + (means - weights @ means) ** 2)
-        return float(np.log(overall) / 2 - weights @ np.log(sds))
+        given = _coarse(weights, *self.moments(feature.name)) if feature.is_real else self.frequencies(feature.name)
+        return float(_entropy(weights @ given) - weights @ _entropy(given))
 
     def _ask(self, query: Query) -> Any:
         return inference.answer(self.engine, query, inference.Options())
+
+
+def _coarse(weights: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
+    """Normals as distributions on a coarse grid, so that a class of next to no variance does not pass for telling."""
+    shifts = means - weights @ means
+    overall = np.sqrt(weights @ (sds**2 + shifts**2))
+    blurred = np.hypot(sds / overall, 0.25)
+    logs = -0.5 * ((np.linspace(-5, 5, 41) - shifts[:, None] / overall) / blurred[:, None]) ** 2
+    masses = np.exp(logs - logs.max(1, keepdims=True))
+    return masses / masses.sum(1, keepdims=True)
 
 
 def _entropy(distributions: np.ndarray) -> np.ndarray:

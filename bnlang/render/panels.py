@@ -10,6 +10,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Patch
 
 from bnlang.network import Variable
+from bnlang.render import numbers
 from bnlang.render.classifier import Classifier
 from bnlang.render.pictures import FAINT, caption
 from bnlang.render.scores import Cases
@@ -22,7 +23,8 @@ COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#3
 MARKERS = "os^Dv<>PXh"
 MOST_STATES = 8
 MOST_POINTS = 1_500
-CONTOUR_SHARES = (0.95, 0.5)
+CONTOUR_SHARES = (0.5, 0.95)
+RUG = 0.04  # the height of each class's row of ticks, as a share of the panel's
 
 
 def real_feature(top: Axes, bottom: Axes, model: Classifier, feature: Variable, cases: Cases | None) -> None:
@@ -30,15 +32,18 @@ def real_feature(top: Axes, bottom: Axes, model: Classifier, feature: Variable, 
     values = model.grid(feature.name, 300, cases.features[feature.name] if cases else None)
     densities = np.exp(model.log_densities({feature.name: values}))
     posteriors = model.posteriors({feature.name: values})
-    for index, density, colour in zip(model.classes, densities, COLOURS):
+    height = min(densities.max(), 20 * densities.max(1).min())  # one class's spike must not flatten the rest
+    for lane, (index, density, colour) in enumerate(zip(model.classes, densities, COLOURS), 1):
         top.plot(values, density, color=colour)
         top.fill_between(values, density, color=colour, alpha=0.12, linewidth=0)
         bottom.plot(values, posteriors[:, index], color=colour)
         if cases:
             seen = cases.features[feature.name][:MOST_POINTS][cases.truth[:MOST_POINTS] == index]
-            top.plot(seen, np.full(len(seen), 0.02), "|", color=colour, alpha=0.6, transform=top.get_xaxis_transform())
+            top.plot(seen, np.full(len(seen), -lane * RUG * height), "|", color=colour, alpha=0.6)
+    top.set_ylim(-(len(model.classes) + 1) * RUG * height if cases else 0, 1.05 * height)
+    top.set_yticks([tick for tick in top.get_yticks() if 0 <= tick <= top.get_ylim()[1]])
     span = values[0], values[-1]
-    top.set(title=f"p({name} | {target})", xlabel=name, ylabel="density", xlim=span, ylim=(0, None))
+    top.set(title=f"p({name} | {target})", xlabel=name, ylabel="density", xlim=span)
     bottom.set(title=f"P({target} | {name})", xlabel=name, ylabel="probability", xlim=span, ylim=(-0.02, 1.02))
 
 
@@ -71,13 +76,13 @@ def plane(top: Axes, bottom: Axes, model: Classifier, pair: Sequence[Variable], 
     log_areas = np.add.outer(np.log(np.gradient(ys)), np.log(np.gradient(xs))).ravel()
     for logs, colour in zip(model.log_densities(points), COLOURS):
         inside = _mass_inside(logs, log_areas).reshape(len(ys), len(xs))
-        top.contour(xs, ys, inside, sorted(CONTOUR_SHARES), colors=colour, linewidths=(1.6, 0.8))
+        top.contour(xs, ys, inside, CONTOUR_SHARES, colors=colour, linewidths=(1.6, 0.8))
     title = _regions(bottom, model, xs, ys, model.posteriors(points))
     if cases:
         _scatter(bottom, model, cases, names)
     x, y = map(_name, pair)
-    shares = " and ".join(f"{share:.0%}" for share in sorted(CONTOUR_SHARES))
-    for axes, text in ((top, f"Contours around {shares} of each class"), (bottom, title)):
+    shares = " and ".join(f"{share:.0%}" for share in CONTOUR_SHARES)
+    for axes, text in ((top, f"{shares} of each class"), (bottom, title)):
         axes.set(title=text, xlabel=x, ylabel=y, xlim=(xs[0], xs[-1]), ylim=(ys[0], ys[-1]))
 
 
@@ -90,7 +95,7 @@ def scores(top: Axes, bottom: Axes, model: Classifier, cases: Cases) -> None:
     for at, _ in drawn:
         if curve := cases.roc(at, model.classes[at]):
             top.plot(curve.false_rate, curve.true_rate, color=COLOURS[at], clip_on=False)
-            entries.append((COLOURS[at], f"{caption(model.labels[at], 16)}: AUC {curve.area:.3f}"))
+            entries.append((COLOURS[at], f"{caption(model.labels[at], 16)}: AUC {numbers.probability(curve.area)}"))
         bottom.plot(*cases.calibration(at, model.classes[at]), marker=MARKERS[at], color=COLOURS[at], clip_on=False)
     for axes in (top, bottom):
         axes.plot([0, 1], [0, 1], color=FAINT, linestyle=":", linewidth=1, zorder=0)
@@ -98,7 +103,7 @@ def scores(top: Axes, bottom: Axes, model: Classifier, cases: Cases) -> None:
     top.set(title="ROC", xlabel="false positive rate", ylabel="true positive rate")
     bottom.set(title="Calibration", xlabel="predicted probability", ylabel="observed share")
     if entries:
-        legend(top, entries, loc="lower right")
+        legend(top, entries, loc="lower right", frameon=True, edgecolor="none", framealpha=1)
     else:
         top.text(0.5, 0.5, "the data has one class only", ha="center", backgroundcolor="white")
 
@@ -137,7 +142,7 @@ def _regions(axes: Axes, model: Classifier, xs: np.ndarray, ys: np.ndarray, post
         entries.append((tuple(shade), caption(actions[action], 16)))
     if loss:
         legend(axes, entries[: len(COLOURS)], loc="upper right", frameon=True)
-    return f"{'Action of least loss' if loss else 'Most probable class'}, given these two"
+    return f"{'Action of least loss' if loss else 'Most probable class'}, from this pair"
 
 
 def _scatter(axes: Axes, model: Classifier, cases: Cases, names: Sequence[str]) -> None:

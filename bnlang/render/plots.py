@@ -63,7 +63,8 @@ def plot(engine: Engine, target: str, path: files.FilePath, source: Source | Non
     pair = _as_declared(engine, [feature.name for feature in ranked if feature.is_real][:2])
     features = _as_declared(engine, chosen)
     _note_cuts(model, len(ranked))
-    cases = None if source is None else read_cases(model, source, settings, [*features, *pair])
+    reals = list(dict.fromkeys(feature.name for feature in [*features, *pair] if feature.is_real))
+    cases = None if source is None else read_cases(model, source, settings, reals)
     columns: list[Callable[..., None]] = [
         partial(panels.real_feature, feature=one, cases=cases)
         if one.is_real
@@ -106,7 +107,7 @@ def _figure(model: Classifier, columns: Sequence[Callable[..., None]]) -> Figure
         band, place = divmod(index, across)
         fill(figure.add_subplot(grid[2 * band, place]), figure.add_subplot(grid[2 * band + 1, place]), model)
     entries = [(colour, caption(label, 24)) for colour, label in zip(panels.COLOURS, model.labels)]
-    placing = {"loc": "outside upper center", "ncols": min(len(entries), 2 * across + 1), "fontsize": 10}
+    placing = {"loc": "outside upper center", "ncols": min(len(entries), 5, 2 * across), "fontsize": 10}
     panels.legend(figure, entries, title=caption(model.target.name, 40), **placing)
     return figure
 
@@ -121,7 +122,7 @@ def _choose_fonts(texts: Sequence[Text]) -> list[str]:
     ):
         if not missing:
             break
-        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties([name])))
+        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[name])))
         if covered := {character for character in missing if font.get_char_index(ord(character))}:
             families.append(name)
             missing -= covered

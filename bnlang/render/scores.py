@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-CALIBRATION_BINS = 10
+from bnlang.data import Dataset, Source
+from bnlang.learning import prediction
+from bnlang.learning.settings import Settings
+from bnlang.render.classifier import Classifier
+from bnlang.reporting import notes
+
+MOST_ROWS = 200_000  # more would not move a curve by a pixel
+MOST_BANDS = 10
 
 
 class Roc(NamedTuple):
@@ -34,13 +42,45 @@ class Cases(NamedTuple):
         return Roc(false / false[-1], true / true[-1]) if false[-1] and true[-1] else None
 
     def calibration(self, column: int, positive: int) -> tuple[np.ndarray, np.ndarray]:
-        """The mean probability and the share of the class, in each band of probability that has rows."""
+        """The mean probability and the share of the class, in bands of about equal weight. Equal scores share one."""
         scores, hits, weights = self._labelled(column, positive)
-        bins = int(np.clip(weights.sum() ** (1 / 3), 2, CALIBRATION_BINS))
-        band = np.minimum((scores * bins).astype(int), bins - 1)
+        shares = np.linspace(0, 1, int(np.clip(weights.sum() ** 0.4, 2, MOST_BANDS)) + 1)[1:-1]
+        band = np.searchsorted(np.quantile(scores, shares, weights=weights, method="inverted_cdf"), scores)
         total, predicted, observed = (np.bincount(band, weights * values) for values in (1, scores, hits))
         return predicted[total > 0] / total[total > 0], observed[total > 0] / total[total > 0]
 
     def _labelled(self, column: int, positive: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         known = self.truth >= 0
         return self.probabilities[known, column], self.truth[known] == positive, self.weights[known]
+
+
+def read_cases(model: Classifier, source: Source, settings: Settings, features: Sequence[str]) -> Cases:
+    """All rows, or a seeded sample of many: each gets a random key, and those with the smallest keys stay."""
+    target = model.target.name
+    dataset = prediction.evidence(
+        model.network, source, target, settings.unknown, with_target=True, weight=settings.weight
+    )
+    rng, total = np.random.default_rng(settings.seed), 0
+    kept = np.empty((0, 3 + len(features) + len(model.classes)))
+    for block in _blocks(model, dataset, features):
+        total += len(block)
+        keyed = np.column_stack([rng.random(len(block)), block])
+        kept = np.concatenate([kept, keyed[keyed[:, 0] < kept[-1, 0]] if len(kept) == MOST_ROWS else keyed])
+        kept = kept[np.argsort(kept[:, 0], kind="stable")[:MOST_ROWS]]
+    if total > MOST_ROWS:
+        notes.info(f"of {total:,} rows, the plot rests on a random {MOST_ROWS:,}")
+    _, truth, weights, *columns = kept.T
+    if (truth < 0).all():
+        notes.info("no row has a value for %s, so there is no ROC or calibration", target)
+    return Cases(truth.astype(int), weights, kept[:, 3 + len(features) :], dict(zip(features, columns)))
+
+
+def _blocks(model: Classifier, dataset: Dataset, features: Sequence[str]) -> Iterator[np.ndarray]:
+    """Rows of class, weight, the features, and the probabilities, which the row's own class plays no part in."""
+    for batch in prediction.reported(dataset, "scoring"):
+        evidence = dict(batch.columns)
+        truth = evidence.pop(model.target.name, np.full(batch.count, -1))
+        weights = np.ones(batch.count) if batch.weights is None else batch.weights
+        columns = [truth, weights, *(evidence.get(name, np.full(batch.count, np.nan)) for name in features)]
+        for part, found in prediction.in_slices(model.engine, model.target, batch._replace(columns=evidence)):
+            yield np.column_stack([*(column[part] for column in columns), found[:, model.classes]])
