@@ -6,7 +6,6 @@ from collections import ChainMap
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from bnlang.errors import suggestion
 from bnlang.network import Loss, Table, Variable
 from bnlang.network.tables import checked_prior
 from bnlang.syntax.headers import Header, read_header
@@ -72,9 +71,7 @@ def _setting(text: Setting) -> dict[str, Any]:
         return {"name": word}
     choices = ("laplace", "bdeu") if text.keyword == "prior" else ("mle", "unbiased")
     if word not in choices:
-        raise Mistake(
-            text.word, f"there is no {text.keyword} called {shown(word)}", suggestion(word, choices, "choices")
-        )
+        raise Mistake(text.word, f"there is no {text.keyword} called {shown(word)}", f"write {' or '.join(choices)}")
     if text.strength is None:
         return {"unbiased": word == "unbiased"}
     return {"prior": at(text.strength, checked_prior, word, number_of(text.strength))}

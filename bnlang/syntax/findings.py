@@ -112,7 +112,7 @@ class FindingReader:
         if variable.is_real:
             return (
                 at(node, variable.encode, node.text)
-                if isinstance(node, Word) and node.kind == "quoted"
+                if isinstance(node, Word) and node.kind != "number"
                 else number_of(node)
             )
         is_measured = variable.kind is Kind.BINS and isinstance(node, Formula)

@@ -26,7 +26,7 @@ def spliced_text(document: Document, network: Network, heading: Sequence[str], e
     document.check(network)  # or the text could not be opened again
     splice = _Splice(document, network)
     if heading:
-        splice.insert(int(document.text.startswith("\ufeff")), [*map(comment, heading), ""])
+        splice.insert(int(document.text.startswith("\ufeff")), [*map(comment, heading)])
     if network is not document.network or edge_notes:
         splice.variables()
         splice.edges(edge_notes)
@@ -41,24 +41,34 @@ class _Splice:
         self.source = Source(document.text, document.file)
         self.statements = parse_statements(self.source)
         self.edits: list[tuple[int, int, str]] = []
+        self.paragraphs: dict[int, list[str]] = {}  # new lines, by where they go
         self.drawn: dict[str, dict[str, None]] = {}  # by child: the parents that its arrows name, in order
         self.declared_to = self._after(Setting, Declaration)  # where one more `var` would come last
 
     def text(self) -> str:
         text = self.source.text
         line_end = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
+        insertions = [(offset, offset, self._inserted(offset)) for offset in self.paragraphs]
         pieces, position = [], 0
-        unended = text and not text.endswith(("\n", "\r"))
-        for start, end, new in sorted(self.edits, key=itemgetter(0, 1)):
-            if start == len(text) and unended and new.endswith("\n"):
-                new, unended = f"\n{new}", False
+        for start, end, new in sorted([*self.edits, *insertions], key=itemgetter(0, 1)):
             pieces += [text[position:start], new.replace("\n", line_end)]
             position = end
         return "".join([*pieces, text[position:]])
 
-    def insert(self, offset: int, lines: Sequence[str]) -> None:
-        if any(lines):
-            self.edits.append((offset, offset, "\n".join(lines) + "\n"))
+    def insert(self, offset: int, lines: Sequence[str], apart: bool = True) -> None:
+        """Lines at the start of a line: a paragraph of their own, or else the end of the one above."""
+        if lines:
+            self.paragraphs.setdefault(offset, []).extend([""] * apart + [*lines])
+
+    def _inserted(self, offset: int) -> str:
+        """All that goes in at one place, with the blank lines that its neighbours lack."""
+        plain, lines = self.source.plain, self.paragraphs[offset]
+        above, below = (plain[slice(*self.source.line(at))].strip() for at in (max(offset - 1, 0), offset))
+        if not (above and plain[:offset].strip()) and not lines[0]:
+            lines = lines[1:]
+        if above and offset == len(plain) and not plain.endswith("\n"):
+            return "".join(f"\n{line}" for line in lines) + "\n"
+        return "".join(f"{line}\n" for line in lines) + "\n" * bool(below)
 
     def replace(self, statement: Spanned, lines: list[Line]) -> None:
         span = self._to_line_end(statement)
@@ -72,7 +82,7 @@ class _Splice:
         for text in self.statements:
             if isinstance(text, Declaration):
                 self._redeclare(text)
-                offset = None
+                offset = self._below(text)
             for name in _mentions(text):
                 if name not in declared and name in self.new.variables:
                     offset = self._before(text) if offset is None else offset
@@ -80,9 +90,9 @@ class _Splice:
         added = [variable for name, variable in self.new.variables.items() if name not in self.old.variables]
         if added or any(self.new.variables[name].kind is not Kind.OPEN for name in undeclared):
             for offset, names in groupby(undeclared, undeclared.__getitem__):
-                self.insert(offset, declarations(self.new.variables[name] for name in names))
+                self.insert(offset, declarations(self.new.variables[name] for name in names), apart=not declared)
                 self.declared_to = max(self.declared_to, offset)
-            self.insert(self.declared_to, declarations(added))
+            self.insert(self.declared_to, declarations(added), apart=not (declared or undeclared))
 
     def _redeclare(self, text: Declaration) -> None:
         written = read_domain("", text.domain)
@@ -111,7 +121,7 @@ class _Splice:
         for parent, child in wanted:
             self.drawn[child][parent] = None
         has_edges = any(isinstance(text, Edges) for text in self.statements)
-        self.insert(self._after_structure(), [""] * (not has_edges) + noted_arrows(wanted, notes))
+        self.insert(self._after_structure(), noted_arrows(wanted, notes), apart=not has_edges)
 
     def _redraw(self, text: Edges, edges: set[tuple[str, str]], unwritten: dict[tuple[str, str], str]) -> None:
         """Keep the statement if all that it draws is so, a `*` over any new variables included."""
@@ -137,7 +147,7 @@ class _Splice:
         for text in self.statements:
             if isinstance(text, Setting) and text.keyword in changed:
                 self.replace(text, [Line(changed.pop(text.keyword))])
-        self.insert(self._after_structure(), ["", *changed.values()])
+        self.insert(self._after_structure(), [*changed.values()])
 
     def tables(self) -> None:
         written: set[str] = set()
@@ -152,7 +162,7 @@ class _Splice:
         tables = [self._table(name) for name in self.new.variables if name not in written and self._needs_table(name)]
         losses = [name for name in self.new.losses if name not in self.old.losses]
         end = self._after(Setting, Declaration, Edges, TableText, LossText)
-        self.insert(end, ["", *passages(self.new, tables, losses)])
+        self.insert(end, passages(self.new, tables, losses))
 
     def _rewrite(self, text: TableText, written: set[str]) -> None:
         old = self.old.tables[read_header(text).children[0].text]
@@ -184,8 +194,11 @@ class _Splice:
         """The start of the line after the last statement of these kinds; with none, a place under the opening comments."""
         last = next((text for text in reversed(self.statements) if isinstance(text, kinds)), None)
         if last:
-            return min(self.source.line(last.end).end + 1, len(self.source.text))
+            return self._below(last)
         return self._before(self.statements[0]) if self.statements else len(self.source.text)
+
+    def _below(self, statement: Statement) -> int:
+        return min(self.source.line(statement.end).end + 1, len(self.source.text))
 
     def _before(self, statement: Statement) -> int:
         """The start of a statement's line, or of the comments right above it, unless those open the file."""

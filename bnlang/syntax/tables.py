@@ -85,7 +85,7 @@ def _settled(scope: Scope, word: Word, header: Header | None) -> Variable:
             word, f"learning has yet to pick the bins of {name}", f"give its cuts: `var {name} in bins [1, 2]`"
         )
     is_real = header and word in header.children and _holds_normals(header.table.body)
-    mend = f"declare {'it' if is_real else 'them'} first: `var {name} in {'real' if is_real else '{no, yes}'}`"
+    mend = f"add `var {name} in {'real' if is_real else '{STATE, ...}'}`"
     if variable is None and (near := suggestion(word.text, scope.variables, "variables")).startswith("did you"):
         raise Mistake(word, f"there is no variable {name}", f"{near.partition('? ')[0]}? If it is new, {mend}")
     cause = f"{name} is not declared real" if is_real else f"the states of {name} are not declared"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, groupby
 
 from bnlang.network import Network, Table
 from bnlang.network.labels import number_label
@@ -44,11 +45,10 @@ def passages(network: Network, tables: Iterable[Table], losses: Iterable[str] = 
     written = [table_lines(network, table) for table in dict.fromkeys(tables)]
     written += [loss_lines(name, network.losses[name]) for name in losses]
     lines: list[str] = []
-    for previous, passage in zip([[], *written], written):
-        if previous and len(previous) + len(passage) > 2:
-            lines.append("")
-        lines += aligned(passage)
-    return lines
+    for is_short, group in groupby(written, lambda passage: len(passage) == 1):
+        for paragraph in [list(chain(*group))] if is_short else group:
+            lines += ["", *aligned(paragraph)]
+    return lines[1:]
 
 
 def noted_arrows(edges: Iterable[tuple[str, str]], edge_notes: EdgeNotes) -> list[str]:
