@@ -28,9 +28,6 @@ class Labels:
     def __getitem__(self, rows: Any) -> Labels:
         return Labels(self.codes[rows], self.texts)
 
-    def text(self, row: int) -> str:
-        return self.texts[self.codes[row]] if self.codes[row] >= 0 else ""
-
     def totals(self, weights: np.ndarray | None = None) -> dict[str, float]:
         """The number or weight of the cells with each text that occurs."""
         sums = np.bincount(np.add(self.codes, 1, dtype=np.intp), weights).tolist()
@@ -79,6 +76,18 @@ def labels_of(values: Sequence[Any]) -> Labels:
     return Labels(np.array([codes.setdefault(text, len(codes)) for text in texts], np.int32), list(codes))
 
 
+def texts_of(cells: Cells) -> list[str]:
+    """Each cell's text."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
+        return [*map(str, cells.tolist())]
+    if isinstance(cells, Labels):
+        return [cells.texts[code] if code >= 0 else "" for code in cells.codes.tolist()]
+    if isinstance(cells, Finite | np.ndarray):
+        return texts_of(as_labels(cells))
+    values = view(cells, np.nan) if pa.types.is_float32(cells.type) else cells.to_pylist()  # 0.1 and not 0.100000001
+    return [value if type(value) is str else text_of(value) for value in values]
+
+
 def as_labels(cells: Cells) -> Labels:
     if isinstance(cells, Labels):
         return cells
@@ -92,9 +101,7 @@ def as_labels(cells: Cells) -> Labels:
         except pa.ArrowNotImplementedError:  # lists, structs and the like
             return labels_of(cells.to_pylist())
     codes = cells.indices if pa.types.is_signed_integer(cells.indices.type) else cells.indices.cast(pa.int32())
-    values = cells.dictionary
-    items = view(values, np.nan) if pa.types.is_float32(values.type) else values.to_pylist()
-    return Labels(view(codes, -1), [item if type(item) is str else text_of(item) for item in items])
+    return Labels(view(codes, -1), texts_of(cells.dictionary))
 
 
 def as_numbers(cells: Cells, decimal: Decimal, *, padded: bool = True) -> np.ndarray:
@@ -142,13 +149,11 @@ def _numbers_as_labels(values: np.ndarray) -> Labels:
     if values.dtype.kind in "iu" and len(values):
         low, high = int(values.min()), int(values.max())
         if high - low < FEW:
-            return Labels((values - low if low else values).astype(np.int8, copy=False), _counting(low, high))
+            return Labels(
+                (values - low if low else values).astype(np.int8, copy=False), [*map(str, range(low, high + 1))]
+            )
     distinct, codes = np.unique(values, return_inverse=True)
     return Labels(codes, ["NaN" if value != value else canonical_label(value) for value in distinct])
-
-
-def _counting(low: int, high: int) -> list[str]:
-    return list(map(str, range(low, high + 1)))
 
 
 def _parsed(texts: pa.Array, decimal: Decimal, padded: bool) -> np.ndarray:

@@ -68,6 +68,10 @@ class Origin:
         """These columns, and perhaps others, in row order."""
         raise NotImplementedError
 
+    def at_once(self, positions: Sequence[int]) -> Chunk | None:
+        """All of its rows, if they are in memory and fit one chunk."""
+        return None
+
     def parts(self, positions: Sequence[int]) -> list[Origin]:
         """Disjoint origins that can be sent to another process. Unless it can open the file, they hold the rows."""
         chunks = (piece.read() for piece in self.pieces(positions))

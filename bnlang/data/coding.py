@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bnlang.data.cells import Finite, Labels, as_labels, as_numbers, take
+from bnlang.data.cells import Cells, Finite, Labels, as_labels, as_numbers, take, texts_of
 from bnlang.data.chunks import Chunk, Rows
 from bnlang.data.spelling import Decimal, cleaned, folded, is_ambiguous, is_infinite, is_missing, plain_number
 from bnlang.errors import BnError, clipped, listing, suggestion
@@ -16,11 +16,22 @@ from bnlang.network.labels import normal_name
 
 MISSING, UNKNOWN, INVALID = -1, -2, -3  # only an unknown label may be taken for a missing one
 
+_HANDFUL = 8  # rows that Python codes faster than numpy is called
+
 Missing = Counter[tuple[str, str]]  # cells, by variable and spelling
 
 
 def code_type(states: int) -> type[np.signedinteger]:
     return np.int8 if states <= 2**7 else np.int16 if states <= 2**15 else np.int32
+
+
+def as_it_stands(variable: Variable, cells: Cells) -> np.ndarray | None:
+    """A column that needs no `Coder`: numbers that are known to be finite, or a few states, spelled as declared."""
+    if variable.kind is Kind.REAL:
+        return cells.values if type(cells) is Finite else None
+    if len(cells) <= _HANDFUL and None not in (codes := [*map(variable.positions.get, texts_of(cells))]):
+        return np.array(codes, code_type(len(variable.states)))
+    return None
 
 
 class Coder:
@@ -33,15 +44,15 @@ class Coder:
         cells = chunk.cells[variable.name]
         if variable.kind is Kind.DISCRETE:
             return self._codes(as_labels(cells), chunk.rows, chunk.decimal, missing)
-        if variable.kind is Kind.REAL and type(cells) is Finite:
-            return cells.values
         values = as_numbers(cells, chunk.decimal)
         others = np.flatnonzero(~np.isfinite(values))
-        codes = self._codes(as_labels(take(cells, others)), chunk.rows.take(others), chunk.decimal, missing)
+        codes = others
+        if len(others):
+            codes = self._codes(as_labels(take(cells, others)), chunk.rows.take(others), chunk.decimal, missing)
         if not variable.is_real:
             values = np.searchsorted(variable.cuts, values, "right").astype(code_type(len(variable.states)))
             values[others] = codes
-        elif (codes >= 0).any():
+        elif len(codes) and codes.max() >= 0:
             values = values.copy()
             values[others] = np.where(codes < 0, np.nan, codes)
         return values
@@ -81,10 +92,10 @@ class Coder:
             codes = labels.codes.astype(dtype, copy=False)
         else:
             codes = np.array([*table, positions.get("", MISSING)], dtype).take(labels.codes)
-        if not len(codes) or codes.min() >= 0:
+        if codes.min() >= 0:
             return codes
         for row in np.flatnonzero(codes < (UNKNOWN if self.unknown == "missing" else MISSING))[:1]:
-            raise self._mistake(cleaned(labels.text(row)), decimal, rows, row)
+            raise self._mistake(cleaned(texts_of(labels[row : row + 1])[0]), decimal, rows, row)
         for text, count in labels[codes < 0].totals().items():
             missing[self.variable.name, cleaned(text)] += int(count)
         return np.maximum(codes, MISSING)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnlang.data.chunks import Chunk, Origin, Rows
-from bnlang.data.coding import Coder, Missing
+from bnlang.data.coding import Coder, Missing, as_it_stands
 from bnlang.data.source import Source
 from bnlang.data.writing import stored_columns
 from bnlang.errors import BnError, DataError, Place, clipped, listing
@@ -54,7 +54,7 @@ class Dataset:
         self.selection, self.unknown = source.select(variables, weight, unread), unknown
         self.variables = {name: variables[name] for name in self.selection.names}  # those that have a column
         self.absent = tuple([name for name in variables if name not in self.variables])
-        self._coders = {name: Coder(variable, unknown) for name, variable in self.variables.items()}
+        self._coders: dict[str, Coder] = {}
 
     @property
     def unused(self) -> tuple[str, ...]:
@@ -68,7 +68,8 @@ class Dataset:
             raise self.selection.no_column(lacking[0], others, mend)
 
     def batches(self, label: str = "reading") -> Iterator[Batch]:
-        return self.map(lambda batch: batch, label)
+        chunk = self.selection.at_once()
+        return iter([self._encode(chunk)]) if chunk else self.map(lambda batch: batch, label)
 
     def map(self, function: Callable[[Batch], Result], label: str = "reading") -> Iterator[Result]:
         """A function of each batch, in row order. It runs on the reader's threads."""
@@ -100,8 +101,15 @@ class Dataset:
         return [Dataset(part, self.variables, weight=weight, unknown=self.unknown) for part in self.selection.parts()]
 
     def _encode(self, chunk: Chunk) -> Batch:
+        columns = {}
         missing: Missing = Counter()
-        columns = {name: coder.encode(chunk, missing) for name, coder in self._coders.items()}
+        for name, variable in self.variables.items():
+            column = as_it_stands(variable, chunk.cells[name])
+            if column is None:
+                if name not in self._coders:
+                    self._coders[name] = Coder(variable, self.unknown)
+                column = self._coders[name].encode(chunk, missing)
+            columns[name] = column
         return Batch(columns, chunk.length, chunk.weights, missing, chunk.rows)
 
 

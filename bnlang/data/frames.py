@@ -11,40 +11,49 @@ import numpy as np
 import pyarrow as pa
 
 from bnlang.data.arrays import whole
-from bnlang.data.cells import FEW, Cells, Finite, Labels, labels_of, text_of
+from bnlang.data.cells import FEW, Cells, Finite, Labels, labels_of, text_of, texts_of
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
 from bnlang.data.spelling import cleaned
 from bnlang.errors import DataError, clipped
 
-NAME = "<data>"
 CHUNK_CELLS = 2**21
 
 
 class Frame(Origin):
-    """Rows are numbered by position, from 0."""
+    """Rows are numbered by position, from 0. `convert` makes the cells of a column that is not among the `ready`."""
 
-    def __init__(self, names: Iterable[object], column: Callable[[int], Cells], length: int) -> None:
-        self.name, self.length, self.column = NAME, length, column
-        self.columns = tuple([name if type(name) is str and _is_plain(name) else _name(name) for name in names])
-        self.size = 8 * length * len(self.columns)
-        self.converted: dict[int, Cells] = {}
+    name = "<data>"
+
+    def __init__(
+        self, names: Sequence[Any], length: int, convert: Callable[[int], Cells], ready: Iterable[Cells] = ()
+    ) -> None:
+        self.columns, self.length, self.convert, self.ready = _names(names), length, convert, dict(enumerate(ready))
+        self.size = 8 * length * len(names)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        for at in positions:
-            if at not in self.converted:
-                self.converted[at] = self.column(at)
+        self._prepare(positions)
         step = chunk_rows(len(positions))
         for start in range(0, self.length, step):
             length = min(step, self.length - start)
             yield Piece(partial(self._chunk, positions, start, length), self.size * length / self.length)
 
+    def at_once(self, positions: Sequence[int]) -> Chunk | None:
+        if not 0 < self.length <= chunk_rows(len(positions)):
+            return None
+        self._prepare(positions)
+        return self._chunk(positions, 0, self.length)
+
+    def _prepare(self, positions: Sequence[int]) -> None:
+        for at in positions:
+            if at not in self.ready:
+                self.ready[at] = self.convert(at)
+
     def _chunk(self, positions: Sequence[int], start: int, length: int) -> Chunk:
-        cells = {at: self.converted[at] for at in positions}
+        cells = self.ready
         if length < self.length:
-            cells = {at: column[start : start + length] for at, column in cells.items()}
-        for at, column in cells.items():
-            if isinstance(column, pa.ChunkedArray):
-                cells[at] = whole(column)
+            cells = {at: cells[at][start : start + length] for at in positions}
+        if pa.ChunkedArray in map(type, cells.values()):
+            cells = {at: whole(column) if type(column) is pa.ChunkedArray else column for at, column in cells.items()}
         return Chunk(cells, length, Rows(self.name, start))
 
 
@@ -55,31 +64,34 @@ def chunk_rows(columns: int) -> int:
 def frame_of(data: Any) -> Frame:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if isinstance(data, Mapping):
-        return _from_columns(list(data), [_checked(name, column) for name, column in data.items()])
+        return _from_columns(data)
     if pandas and isinstance(data, pandas.DataFrame):
         return _from_pandas(data)
     if polars and isinstance(data, polars.LazyFrame):
         data = data.collect()
     if polars and isinstance(data, polars.DataFrame):
-        return Frame(data.columns, lambda at: _cells(data.to_series(at)), len(data))
+        return Frame(data.columns, len(data), lambda at: _cells(data.to_series(at)))
     if hasattr(data, "__arrow_c_stream__") and not _is_column(data):
         table = pa.table(data)
-        return Frame(table.column_names, table.column, len(table))
+        return Frame(table.column_names, len(table), table.column)
     mend = "give a file's path, a pandas, Polars or Arrow table, or a dict of columns"
     raise DataError(f"cannot take {type(data).__name__} as data", mend)
 
 
 def matrix_frame(matrix: np.ndarray, names: Sequence[str], others: Mapping[str, Any]) -> Frame:
     """Checks run over the whole matrix: a pass down one of its columns would fetch all of it from memory."""
-    columns: list[Any] = list(matrix.T)
     if matrix.dtype.kind == "f":
         matrix = matrix.astype(float, copy=False)
         flat = matrix.ravel("K")
         # NaN and infinity survive a product, which is the fastest pass there is. An overflow only costs the short cut.
-        columns = list(map(Finite, matrix.T)) if np.vdot(flat, flat) < np.inf else list(matrix.T)
-    elif matrix.dtype.kind in "iu" and len(matrix) > FEW and (narrow := _narrowed(matrix)) is not None:
-        columns = list(narrow)
-    return _from_columns([*names, *others], [*columns, *(_checked(*other) for other in others.items())])
+        ready: Iterable[Cells] = map(Finite, matrix.T) if np.vdot(flat, flat) < np.inf else matrix.T
+    elif matrix.dtype.kind in "iu" and matrix.dtype.isnative:
+        narrow = _narrowed(matrix) if len(matrix) > FEW else None
+        ready = matrix.T if narrow is None else narrow
+    else:
+        ready = map(_from_numpy, matrix.T)
+    columns = [_checked(name, column, len(matrix)) for name, column in others.items()]
+    return Frame([*names, *others], len(matrix), lambda at: _cells(columns[at - len(names)]), ready)
 
 
 def _narrowed(matrix: np.ndarray) -> np.ndarray | None:
@@ -94,63 +106,59 @@ def _narrowed(matrix: np.ndarray) -> np.ndarray | None:
     return narrow
 
 
-def _from_columns(names: Sequence[object], columns: Sequence[Any]) -> Frame:
-    length = len(columns[0]) if columns else 0
-    for name, column in zip(names, columns):
-        if len(column) != length:
-            first, other = clipped(str(names[0])), clipped(str(name))
-            raise DataError(f"the columns differ in length: {first} has {length:,} cells, and {other} {len(column):,}")
-    return Frame(names, lambda at: _cells(columns[at]), length)
+def _from_columns(data: Mapping[Any, Any]) -> Frame:
+    first = next(iter(data.values()), ())
+    length = len(first) if _is_column(first) else 0
+    columns = [_checked(name, column, length) for name, column in data.items()]
+    return Frame(list(data), length, lambda at: _cells(columns[at]))
 
 
 def _from_pandas(frame: Any) -> Frame:
     """A named level of the index counts as a column. The rest of the index means nothing."""
     names = frame.columns.tolist()
     levels = [at for at, name in enumerate(frame.index.names) if name is not None and name not in names]
-    is_unique = frame.columns.is_unique and frame.columns.nlevels == 1
+    # Making a Series costs more than coding thousands of cells, so pandas' own way round it is taken if it is there.
+    array = getattr(frame, "_get_column_array", lambda at: frame.iloc[:, at])
 
-    def column(at: int) -> Cells:
-        if at >= len(names):
-            return _cells(frame.index.get_level_values(levels[at - len(names)]))
-        return _cells(frame[names[at]] if is_unique else frame.iloc[:, at])  # by name is the faster
+    def convert(at: int) -> Cells:
+        return _cells(array(at) if at < len(names) else frame.index.get_level_values(levels[at - len(names)]))
 
-    return Frame([*names, *(frame.index.names[at] for at in levels)], column, len(frame))
+    return Frame([*names, *(frame.index.names[at] for at in levels)], len(frame), convert)
 
 
 def _is_column(data: Any) -> bool:
-    return isinstance(data, pa.ChunkedArray) or len(getattr(data, "shape", ())) == 1
+    return isinstance(data, (list, tuple, range, pa.Array, pa.ChunkedArray)) or len(getattr(data, "shape", ())) == 1
 
 
-def _checked(name: object, column: Any) -> Any:
-    if isinstance(column, list | tuple | range | pa.Array) or _is_column(column):
-        return column
-    raise DataError(
-        f"the column {clipped(str(name))} must be a list or a flat array of cells, not {type(column).__name__}",
-        "a single row is a dict of lists too, each of one cell",
-    )
+def _checked(name: object, column: Any, length: int) -> Any:
+    if not _is_column(column):
+        cause = f"the column {clipped(str(name))} must be a list or a flat array, not {type(column).__name__}"
+        raise DataError(cause, "a single row is a dict of lists too, each of one cell")
+    if len(column) != length:
+        raise DataError(f"the column {clipped(str(name))} has {len(column):,} cells, and the first has {length:,}")
+    return column
 
 
 def _cells(column: Any) -> Cells:
-    if isinstance(column, Finite | pa.Array | pa.ChunkedArray):
-        return column
+    if type(column) is list:
+        return _from_values(column)
     if type(column) is np.ndarray:
         return _from_numpy(column)
+    if isinstance(column, pa.Array | pa.ChunkedArray):
+        return column
     library = type(column).__module__.partition(".")[0]
     if library == "pandas":
         return _from_pandas_array(getattr(column, "array", column))
     if library == "polars" and not column.dtype.is_object():
         return column.to_arrow()
-    return _from_values(column.tolist() if isinstance(column, np.ndarray) else list(column))
+    return _from_values(column.tolist() if hasattr(column, "tolist") else list(column))
 
 
 def _from_pandas_array(array: Any) -> Cells:
-    dtype = array.dtype
-    if hasattr(dtype, "categories"):
-        categories = dtype.categories
-        values = categories.array.to_numpy() if categories.dtype == np.float32 else categories.array.tolist()
-        return Labels(array.codes, [value if type(value) is str else text_of(value) for value in values])
-    if hasattr(array, "__arrow_array__"):  # nullable numbers, and text
-        return pa.array(array)
+    if hasattr(array.dtype, "categories"):
+        return Labels(array.codes, texts_of(_from_pandas_array(array.dtype.categories.array)))
+    if hasattr(array, "__arrow_array__") and not str(array.dtype).startswith(("interval", "period")):
+        return array.__arrow_array__()  # nullable numbers, and text
     return _from_numpy(np.asarray(array))
 
 
@@ -171,9 +179,7 @@ def _from_values(values: list[Any]) -> Cells:
     return labels_of(values)
 
 
-def _is_plain(name: str) -> bool:
-    return name.isascii() and name.isidentifier()
-
-
-def _name(name: object) -> str:
-    return cleaned(text_of(name))
+def _names(names: Sequence[Any]) -> tuple[str, ...]:
+    if set(map(type, names)) == {str} and (joined := "".join(names)).isascii() and joined.isidentifier():
+        return tuple(names)  # nothing to clean, which matters when one row is predicted
+    return tuple(cleaned(text_of(name)) for name in names)

@@ -12,7 +12,7 @@ from bnlang.errors import DataError, Place, clipped, listing
 def match_columns(origin: Origin, names: Collection[str]) -> dict[str, int]:
     """The position of each name that has a column: under that very name, or else ignoring case."""
     columns = origin.columns
-    exact = {column: at for at, column in enumerate(columns)}
+    exact = dict(zip(columns, range(len(columns))))
     found = {name: exact[name] for name in names if name in exact}
     if len(exact) < len(columns):
         for at, column in enumerate(columns):

@@ -187,7 +187,9 @@ def _mistake(source: Source, name: str, labels: Collection[str], cause: str, men
         cells = as_labels(chunk.cells[name])
         is_wanted = np.array([*(cleaned(text) in labels for text in cells.texts), False])
         for row in np.flatnonzero(is_wanted[cells.codes])[:1]:
-            return chunk.rows.error(row, f'"{clipped(cleaned(cells.text(row)))}" {cause}', mend, column=name)
+            return chunk.rows.error(
+                row, f'"{clipped(cleaned(cells.texts[cells.codes[row]]))}" {cause}', mend, column=name
+            )
         return None
 
     errors = filter(None, source.whole.select([name]).map(find, "reading"))

@@ -8,14 +8,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from itertools import product
 from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from bnlang import files
 from bnlang.data.blocks import Text, unreadable
-from bnlang.data.cells import as_labels, as_numbers, take
+from bnlang.data.cells import as_numbers, texts_of
 from bnlang.data.chunks import Chunk, Origin, Piece
 from bnlang.data.delimited import Delimited
 from bnlang.data.frames import frame_of, matrix_frame
@@ -70,8 +69,9 @@ class Selection:
         self.matches = [_matched(origin, wanted) for origin in source.origins]
         first, positions = self.matches[0]
         self._claimed = list(positions.values())
-        for (_, matched), name in product(self.matches, unread):
-            matched.pop(name, None)
+        for name in unread:
+            for _, matched in self.matches:
+                matched.pop(name, None)
         for origin, others in self.matches[1:]:
             for name in wanted:
                 if (name in positions) != (name in others):
@@ -103,6 +103,14 @@ class Selection:
         return DataError(
             f"there is no column {clipped(name)}{purpose}", "; ".join(filter(None, mends)), Place(origin.name)
         )
+
+    def at_once(self) -> Chunk | None:
+        """All rows, if they are at hand and unweighted. Setting up a stream would cost more than predicting one."""
+        if len(self.matches) > 1 or self.weight is not None or self.source.is_split:
+            return None
+        origin, positions = self.matches[0]
+        stored = origin.at_once(list(positions.values()))
+        return stored and self._named(stored, positions)
 
     def map(self, function: Callable[[Chunk], Result], label: str) -> Iterator[Result]:
         """A function of each chunk that has rows, in order. Reading and the function run on threads."""
@@ -145,7 +153,7 @@ class Selection:
         column = stored.cells[positions[self.weight]]
         weights = as_numbers(column, stored.decimal)
         for row in np.flatnonzero(~((weights >= 0) & (weights < 1e200)))[:1]:
-            text = as_labels(take(column, row[None])).text(0).strip()
+            text = texts_of(column[row : row + 1])[0].strip()
             cause = f"{clipped(text) or 'an empty cell'} is no weight"
             mend = "a weight is a plain, finite number, 0 or more"
             raise stored.rows.error(row, cause, mend, column=self.weight)
