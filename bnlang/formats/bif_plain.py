@@ -15,7 +15,9 @@ from bnlang.errors import BnError
 from bnlang.formats.draft import network_name
 from bnlang.formats.numbers import ROUNDING
 from bnlang.network import DiscreteTable, Kind, Network, Table, Variable
-from bnlang.network.tables import check_table_size, rescaled
+from bnlang.network.tables import MAX_CELLS, MAX_PARENTS, rescaled
+
+_EXACT = 5e-16  # a row this near to 1 is one that `rescaled` would keep
 
 _NAME, _STATE = r"[\w.-]++", r'[^\s,;(){}"]++'
 _PROPERTIES = r'(?:property [^{}";\n]*+;\s*+)*+'
@@ -27,7 +29,7 @@ _VARIABLE = re.compile(
     rf"\s*+{_PROPERTIES}\}}\s*+|(?s:.+)"
 )
 _TABLE = re.compile(rf"probability \( ?({_NAME})(?: \| ([\w.,-]++))? ?\) \{{\s*+([^}}]*+)\}}\s*+|(?s:.+)")
-_ROW = re.compile(r"(?:\( ?([^ )]++) ?\)|table|default) ([0-9][-+.0-9eE, ]*+);\s*+|(?s:.+)")
+_ROW = re.compile(r"(?:\( ?([^ )]++) ?\)|table|default) (?=[.0-9])((?:[.0-9, ]++|[eE][-+]?)++);\s*+|(?s:.+)")
 _COMMENT = re.compile("//.*")
 
 
@@ -50,8 +52,7 @@ def _network(text: str) -> Network:
     blocks = _TABLE.findall(text, middle)
     if len(blocks) != len(variables):
         raise ValueError
-    known = _KnownRows()
-    tables: dict[str, Table] = {child: _table(child, given, body, variables, known) for child, given, body in blocks}
+    tables = _tables(blocks, variables)
     return Network(variables, {name: tables[name].parents for name in variables}, tables, name=network_name(header[2]))
 
 
@@ -69,39 +70,33 @@ def _variables(blocks: list[tuple[str, str]]) -> dict[str, Variable]:
     return variables
 
 
-class _KnownRows(dict[str, list[float]]):
-    """Each distinct row is decoded and checked once: large networks repeat most of theirs."""
-
-    def __init__(self) -> None:
-        self.rounded: set[str] = set()
-
-    def __missing__(self, text: str) -> list[float]:
-        row = self[text] = [*map(float, text.split("," if "," in text else None))]
-        error = abs(sum(row) - 1)
-        if not error < ROUNDING or min(row) < 0:
+def _tables(blocks: list[tuple[str, str, str]], variables: dict[str, Variable]) -> dict[str, Table]:
+    """One function, since on a network of five variables the calls would be a good part of the time."""
+    tables: dict[str, Table] = {}
+    decoded: dict[str, list[float]] = {}  # large networks repeat most of their rows
+    rounded: set[str] = set()
+    for child, given, body in blocks:
+        parents = tuple(given.split(",")) if given else ()
+        axes = [variables[parent].states for parent in parents]
+        width, written = len(variables[child].states), _ROW.findall(body)
+        shape = (*map(len, axes), width)
+        if not len(written) * width == math.prod(shape) <= MAX_CELLS or not len({*parents}) == len(axes) <= MAX_PARENTS:
             raise ValueError
-        if error > 5e-16:
-            self.rounded.add(text)
-        return row
-
-
-def _table(child: str, given: str, body: str, variables: dict[str, Variable], known: _KnownRows) -> DiscreteTable:
-    parents = tuple(given.split(",")) if given else ()
-    axes = [variables[parent].states for parent in parents]
-    width = len(variables[child].states)
-    shape = [*map(len, axes), width]
-    check_table_size(child, shape)
-    written = _ROW.findall(body)
-    if len(written) * width != math.prod(shape) or len(set(parents)) != len(parents):
-        raise ValueError
-    by_labels = dict(written)
-    numbers: list[float] = []
-    for labels in product(*axes):
-        row = known[by_labels[",".join(labels)]]
-        if len(row) != width:
-            raise ValueError
-        numbers += row
-    values = np.array(numbers).reshape(shape)
-    return DiscreteTable(
-        (child,), parents, values if known.rounded.isdisjoint(by_labels.values()) else rescaled(values)
-    )
+        by_labels, numbers = dict(written), []
+        for labels in product(*axes):
+            text = by_labels[",".join(labels)]
+            row = decoded.get(text)
+            if row is None:
+                row = decoded[text] = [*map(float, text.replace(",", " ").split())]
+                if (error := abs(sum(row) - 1)) > _EXACT:
+                    if error >= ROUNDING:
+                        raise ValueError
+                    rounded.add(text)
+            if len(row) != width:
+                raise ValueError
+            numbers += row
+        values = np.array(numbers).reshape(shape)
+        if rounded and not rounded.isdisjoint(by_labels.values()):
+            values = rescaled(values)
+        tables[child] = DiscreteTable((child,), parents, values)
+    return tables

@@ -15,7 +15,7 @@ DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 
 # Not XML, but in real files: JavaBayes opens with `<?XML`, and one release of aGrUM has comments `<!- so ->`.
 _MALFORMED = re.compile(rb"<\?XML[^<>]*>|<!- [^<>]*->")
-_LATE_DECLARATION = re.compile(rb"\A(\s+)(<\?xml [^<>]*>)")
+_LATE_DECLARATION = re.compile(rb"\A(?:\xef\xbb\xbf)?(\s+)(<\?xml [^<>]*>)")
 
 
 class Element:

@@ -1,0 +1,32 @@
+<?xml version="1.0" encoding="US-ASCII"?>
+<!DOCTYPE BIF [
+  <!ELEMENT BIF ( NETWORK )*>
+  <!ATTLIST VARIABLE TYPE (nature|decision|utility) "nature">
+]>
+<BIF VERSION="0.3">
+<NETWORK>
+<NAME>garden</NAME>
+<VARIABLE TYPE="nature">
+  <NAME>a</NAME>
+  <OUTCOME>lo</OUTCOME><OUTCOME>hi</OUTCOME>
+</VARIABLE>
+<VARIABLE TYPE="nature">
+  <NAME>b</NAME>
+  <OUTCOME>x</OUTCOME><OUTCOME>y</OUTCOME><OUTCOME>z</OUTCOME>
+</VARIABLE>
+<VARIABLE TYPE="nature">
+  <NAME>c</NAME>
+  <OUTCOME>no</OUTCOME><OUTCOME>yes</OUTCOME>
+</VARIABLE>
+<DEFINITION><FOR>a</FOR><TABLE>0.25 0.75</TABLE></DEFINITION>
+<DEFINITION><FOR>b</FOR><TABLE>0.2 0.3 0.5</TABLE></DEFINITION>
+<DEFINITION>
+  <FOR>c</FOR><GIVEN>a</GIVEN><GIVEN>b</GIVEN>
+  <TABLE>
+    0.9 0.1 0.8 0.2 0.7 0.3 <!-- a comment
+    on two lines -->
+    0.4 0.6<!-- touching -->0.35 0.65 0 1
+  </TABLE>
+</DEFINITION>
+</NETWORK>
+</BIF>
