@@ -1,6 +1,6 @@
 """Decoding a table of plain rows straight from its text, many times faster than through the tree.
 
-It finds no fault: on any doubt it gives up, and the rows are parsed and checked one by one.
+It finds no fault: on any doubt it gives None, and the rows are parsed and checked one by one.
 """
 
 from __future__ import annotations
@@ -16,69 +16,79 @@ from bnlang.network import Variable
 from bnlang.network.tables import bad_rows, rescaled
 from bnlang.syntax.spelling import spell
 
-_ROW = re.compile(r'\n *([^:"]*(?:"[^"]*"[^:"]*)*): *((?:counts )?\[[^\]]*|"[^"]*"|[^\s#]+)')
-_KEY_PART = re.compile(r'"[^"]*"|[^ ,]+')
+Fields = tuple[np.ndarray, ...]  # those of a kind of cell, each as an array over many cells
+
+_ROW = re.compile(r'\n *([^:"]*(?:"[^"]*"[^:"]*)*): *((?:counts )?\[[^\]]*|normal\([^)]*|"[^"]*"|[^\s#]+)')
 _MAY_UNDERFLOW = re.compile(r"e-0*[1-9][0-9][0-9]")
 
 
-class _Doubt(Exception):
-    pass
-
-
-def decode_rows(text: str, parents: Sequence[Variable], child: Variable) -> tuple[np.ndarray, np.ndarray] | None:
-    """The table's values, and which of its rows are counts."""
+def decode_rows(text: str, child: Variable, parents: Sequence[Variable]) -> Fields | None:
+    """Each field of the cells, with an axis for each parent in front."""
     keys, cells = zip(*_ROW.findall(text))
     distinct = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
     try:
         taken = _taken(keys, [distinct[cell] for cell in cells], parents)
-        values, counted = _values(list(distinct), child)
-    except (_Doubt, KeyError, ValueError):
+        fields = _normal_cells(list(distinct)) if child.is_real else _discrete_cells(child, list(distinct))
+        return tuple(field.take(taken, axis=0) for field in fields)
+    except (KeyError, ValueError):
         return None
-    return values[taken], counted[taken]
+
+
+def _discrete_cells(child: Variable, cells: list[str]) -> Fields:
+    width = len(child.states)
+    lists = [cell.partition("[")[2] if cell.startswith(("[", "counts [")) else _certain(child, cell) for cell in cells]
+    if {text.count(",") for text in lists} != {width - 1}:
+        raise ValueError
+    values = _numbers(",".join(lists)).reshape(-1, width)
+    counted = [cell.startswith("counts [") for cell in cells]
+    if all(counted):
+        if not 0 <= values.min() <= values.max() < math.inf:
+            raise ValueError
+        return values, np.array(counted)
+    if any(counted) or bad_rows(values).any():
+        raise ValueError
+    return rescaled(values), np.array(counted)
+
+
+def _normal_cells(cells: list[str]) -> Fields:
+    """Of one variable, with no real parents."""
+    if not all(cell.startswith("normal(") for cell in cells):
+        raise ValueError
+    text = ",".join(cell if ", n=" in cell else f"{cell}, n=nan" for cell in cells)
+    rows = _numbers(text.replace("normal(mean=", "").replace("var=", "").replace("n=", "")).reshape(-1, 3)
+    if np.isinf(rows).any() or (rows[:, 1:] < 0).any():
+        raise ValueError
+    return rows[:, :1], np.empty((len(rows), 1, 0)), rows[:, 1:2, None], rows[:, 2]
 
 
 def _taken(keys: Sequence[str], cells: list[int], parents: Sequence[Variable]) -> np.ndarray:
     """Each combination's cell."""
-    shape = [len(parent.states) for parent in parents]
+    indices = [_indices(parent.states) for parent in parents]
     has_else = keys[-1] == "else"
-    count, step = len(keys) - has_else, len(parents) + 1
-    joined = " : ".join([*keys[:count], ""])
-    labels = _KEY_PART.findall(joined) if '"' in joined else joined.replace(",", " ").split()
-    if len(labels) != count * step or (has_else and any('"else"' in _indices(parent.states) for parent in parents)):
-        raise _Doubt
+    count, step, size = len(keys) - has_else, len(parents) + 1, math.prod(map(len, indices))
+    labels = " : ".join([*keys[:count], ""])
+    words = re.findall(r'"[^"]*"|[^ ,]+', labels) if '"' in labels else labels.replace(",", " ").split()
+    if len(words) != count * step or (has_else and any('"else"' in index for index in indices)):
+        raise ValueError
     flat = [0] * count
-    for axis, parent in enumerate(parents):  # a key of the wrong length would bring a colon here
-        indices, size = _indices(parent.states), shape[axis]
-        flat = [before * size + indices[label] for before, label in zip(flat, labels[axis::step])]
-    if len(set(flat)) < count or has_else == (count == math.prod(shape)):
-        raise _Doubt
-    taken = np.full(math.prod(shape), cells[-1], np.int32)
+    for axis, index in enumerate(indices):  # a key of the wrong length would bring a colon here
+        states = len(index)
+        flat = [before * states + index[word] for before, word in zip(flat, words[axis::step])]
+    if len(set(flat)) < count or has_else == (count == size):
+        raise ValueError
+    taken = np.full(size, cells[-1])
     taken[flat] = cells[:count]
-    return taken.reshape(shape)
+    return taken.reshape([len(index) for index in indices])
 
 
-def _values(cells: list[str], child: Variable) -> tuple[np.ndarray, np.ndarray]:
-    width = len(child.states)
-    lists = [_as_list(cell, child) for cell in cells]
-    joined = ",".join(lists)
-    if any(text.count(",") != width - 1 for text in lists) or _MAY_UNDERFLOW.search(joined) or "0" * 200 in joined:
-        raise _Doubt
-    values = np.fromiter(map(float, joined.split(",")), float).reshape(-1, width)
-    counted = np.array([cell.startswith("counts [") for cell in cells])
-    if not 0 <= values.min() <= values.max() < math.inf:
-        raise _Doubt
-    if not counted.all():
-        written = values[~counted]
-        if bad_rows(written).any():
-            raise _Doubt
-        values[~counted] = rescaled(written)
-    return values, counted
+def _numbers(text: str) -> np.ndarray:
+    if _MAY_UNDERFLOW.search(text) or "0" * 200 in text:
+        raise ValueError
+    return np.fromiter(map(float, text.split(",")), float)
 
 
-def _as_list(cell: str, child: Variable) -> str:
-    if cell.startswith(("[", "counts [")):
-        return cell.partition("[")[2]
-    index = _indices(child.states)[cell]
+def _certain(child: Variable, state: str) -> str:
+    index = _indices(child.states)[state]
     return "0," * index + "1" + ",0" * (len(child.states) - index - 1)
 
 

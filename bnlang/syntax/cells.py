@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -112,7 +112,7 @@ def _certain_state(child: Variable, node: Node) -> int:
     return state_of(child, node)
 
 
-def normal_cell(children: Sequence[Variable], real_parents: dict[str, int], node: Node) -> NormalCell:
+def normal_cell(children: Sequence[Variable], real_parents: Collection[str], node: Node) -> NormalCell:
     arguments = _normal_arguments(children, node)
     n = nonnegative(arguments["n"], "a number of cases") if "n" in arguments else math.nan
     if "cov" in arguments:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from bnlang.network import Loss, Table, Variable
 from bnlang.network.tables import checked_prior
 from bnlang.syntax.headers import Header, read_header
+from bnlang.syntax.losses import read_loss
 from bnlang.syntax.source import Mistake, Source, Spanned, at
 from bnlang.syntax.structure import Arrows, Structure
-from bnlang.syntax.tables import read_loss, read_table
+from bnlang.syntax.tables import TableReader
 from bnlang.syntax.tree import LossText, Setting, Statement, TableText, Word
 from bnlang.syntax.values import Scope, number_of, shown
 
@@ -58,11 +59,9 @@ def read_definitions(
 
 
 def _tables(source: Source, scope: Scope, headers: list[Header]) -> dict[str, Table]:
-    tables: dict[str, Table] = {}
-    for header in headers:
-        if table := source.attempt(header.table.header, read_table, source, scope, header):
-            tables.update(dict.fromkeys(table.children, table))
-    return tables
+    read = TableReader(source, scope).read
+    tables = (source.attempt(header.table.header, read, header) for header in headers)
+    return {child: table for table in tables if table for child in table.children}
 
 
 def _setting(text: Setting) -> dict[str, Any]:

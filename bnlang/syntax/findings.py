@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from bnlang.errors import listing
 from bnlang.network import Kind, Network, Variable
 from bnlang.network.labels import number_label
 from bnlang.queries import Finding, Observed, Tail, Weighted
-from bnlang.syntax.source import Mistake, Silenced, Source, at
+from bnlang.syntax.source import Mistake, Source, at
 from bnlang.syntax.tree import Braces, Call, Formula, Node, Relation, Vector, Word
 from bnlang.syntax.values import (
     Scope,
@@ -25,7 +24,6 @@ from bnlang.syntax.values import (
     shown,
 )
 
-T = TypeVar("T")
 _BOUNDS = ("<", "<=", ">", ">=")
 
 
@@ -42,15 +40,8 @@ class FindingReader:
         self.scope = scope
         self.patient = patient
 
-    def each(self, nodes: Sequence[Node], read: Callable[[Node], T]) -> tuple[T, ...]:
-        """Read them all, so that one's mistake does not hide another's."""
-        found = [self.source.attempt(node, read, node) for node in nodes]
-        if any(one is None for one in found):
-            raise Silenced
-        return tuple(one for one in found if one is not None)
-
     def evidence(self, nodes: Sequence[Node]) -> tuple[Finding, ...]:
-        return tuple(finding for group in self.each(nodes, self._findings) for finding in group)
+        return tuple(finding for group in self.source.attempt_each(nodes, self._findings) for finding in group)
 
     def outcome(self, node: Node) -> Finding | Tail:
         """One part of an event."""
@@ -62,9 +53,9 @@ class FindingReader:
             raise Mistake(node, "a likelihood is not an event, and has no probability", "put it after the `|`")
         return self._relation(node)
 
-    def _findings(self, node: Node) -> tuple[Finding, ...]:
+    def _findings(self, node: Node) -> Sequence[Finding]:
         if isinstance(node, Call) and node.name.says("do") and node.items and not node.given:
-            return self.each(node.items, self._intervention)
+            return self.source.attempt_each(node.items, self._intervention)
         if isinstance(node, Word) and node.kind != "*":
             name = shown(self.scope.variable(node).name)
             raise Mistake(node, f"this does not say what {name} is", f"write `{name}=VALUE`")
@@ -131,9 +122,11 @@ class FindingReader:
             self._require_patience()
             raise Mistake(node.right, f"`{node.operator}` takes states in braces here")
         elif node.operator == "in":
-            self.each(node.right.items, label_of)
+            self.source.attempt_each(node.right.items, label_of)
         else:
-            self.each([value for _, value in entries_of(node.right)], lambda value: nonnegative(value, "a likelihood"))
+            self.source.attempt_each(
+                [value for _, value in entries_of(node.right)], lambda value: nonnegative(value, "a likelihood")
+            )
         self._require_patience()
 
     def _require_patience(self) -> None:

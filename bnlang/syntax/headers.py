@@ -16,6 +16,10 @@ class Header(NamedTuple):
     state: Node | None  # the one that it names
 
     @property
+    def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        return tuple([word.text for word in self.children]), tuple([word.text for word in self.parents])
+
+    @property
     def is_open(self) -> bool:
         return is_word(self.table.body, "?")
 

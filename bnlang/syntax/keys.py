@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -35,12 +35,15 @@ def match_rows(
     return taken
 
 
-def parent_named(parents: Sequence[str], positions: dict[str, int], node: Node) -> int:
-    name = name_of(node)
-    if name not in positions:
+def condition_of(parents: Mapping[str, Variable], condition: Relation) -> tuple[str, list[int]]:
+    """The parent that `a=x`, `a!=x` or `a in {x, y}` is about, and the states that it allows."""
+    name = name_of(condition.left)
+    if name not in parents:
         mend = suggestion(name, parents, "discrete parents")
-        raise Mistake(node, f"{shown(name)} is not a discrete parent in this table's header", mend)
-    return positions[name]
+        raise Mistake(condition.left, f"{shown(name)} is not a discrete parent in this table's header", mend)
+    if condition.operator not in ("=", "!=", "in"):
+        raise Mistake(condition, f"a key cannot use `{condition.operator}`", "write `=`, `!=` or `in {a, b}`")
+    return name, matching_states(parents[name], condition)
 
 
 def _key(parents: Sequence[Variable], items: list[Node]) -> Key:
@@ -72,18 +75,14 @@ def _ordered_key(parents: Sequence[Variable], items: list[Node]) -> Key:
 
 
 def _named_key(parents: Sequence[Variable], conditions: list[Relation]) -> Key:
-    names = [parent.name for parent in parents]
-    positions = {name: axis for axis, name in enumerate(names)}
-    key: Key = {}
+    by_name = {parent.name: parent for parent in parents}
+    allowed: dict[str, list[int]] = {}
     for condition in conditions:
-        axis = parent_named(names, positions, condition.left)
-        if condition.operator not in ("=", "!=", "in"):
-            raise Mistake(condition, f"a key cannot use `{condition.operator}`", "write `=`, `!=` or `in {a, b}`")
-        states = matching_states(parents[axis], condition)
-        key[axis] = sorted(set(states).intersection(key.get(axis, states)))
-        if not key[axis]:
-            raise Mistake(condition, f"this row can never match: it leaves {shown(names[axis])} no state")
-    return key
+        name, states = condition_of(by_name, condition)
+        allowed[name] = sorted(set(states).intersection(allowed.get(name, states)))
+        if not allowed[name]:
+            raise Mistake(condition, f"this row can never match: it leaves {shown(name)} no state")
+    return {axis: allowed[name] for axis, name in enumerate(by_name) if name in allowed}
 
 
 def _region(taken: np.ndarray, key: Key) -> tuple[np.ndarray, np.ndarray | bool]:

@@ -13,7 +13,10 @@ from bnlang.syntax.lexer import CLOSERS, LINE_END, TEXT_END, language
 from bnlang.syntax.source import Mistake, Source, Span, plain_form
 from bnlang.syntax.tree import Block, Broken, Node, PlainRows, Row, Statement
 
-_BLANK = re.compile(r"(?:\s+|#.*){0,1000}")
+_NOT_BLANK = re.compile(r"[^ \t\n]")
+_NESTING = {
+    f"{side}_{shape}": step for side, step in (("OPEN", 1), ("CLOSE", -1)) for shape in ("ROUND", "SQUARE", "CURLY")
+}
 _END = Token("$END", "")
 
 
@@ -69,13 +72,13 @@ def _statement(source: Source, start: int) -> tuple[Statement, int]:
     if statement:
         return statement, end
     if source.plain[end : end + 1] == "{":  # the rows under a broken header may have mistakes of their own
-        return Broken(start, end, recovery.names_in(source, start, end)), _block(source, end).end
+        return Broken(start, end, recovery.names_in(source, start, end)), _fill(source, Block(end)).end
     return Broken(start, end, recovery.names_in(source, start, end)), end
 
 
 def _parse(source: Source, start: int, rule: str) -> tuple[Any, int]:
     """One line's node and where it ends; or None and where to go on, with the mistake on record."""
-    parser = language().parser.parse_interactive("", start=rule)
+    parser = language().parser.parse_interactive(start=rule)
     seen: list[Token] = []
     depth = 0
     try:
@@ -87,17 +90,14 @@ def _parse(source: Source, start: int, rule: str) -> tuple[Any, int]:
             if kind in (LINE_END, TEXT_END) or (kind == "CLOSE_CURLY" and rule == "row" and not depth):
                 break
             if kind == "OPEN_CURLY" and rule == "statement" and not depth and "BLOCK" in parser.choices():
-                parser.copy(deepcopy_values=False).feed_token(Token("BLOCK", Block(0)))
-                block = _block(source, token.start_pos or 0)
-                parser.feed_token(Token("BLOCK", block))
+                block = Block(token.start_pos or 0)
+                parser.feed_token(Token("BLOCK", block))  # first, as it may yet prove out of place
+                _fill(source, block)
                 return parser.feed_token(_END), _after_block(source, block)
-            if token in CLOSERS:
-                depth += 1
-                if depth > recovery.DEEPEST:
-                    raise Mistake(recovery.span_of(token), "these brackets are nested deeper than anything can use")
-            elif token in (")", "]", "}"):
-                depth -= 1
             parser.feed_token(token)
+            depth += _NESTING.get(kind, 0)
+            if depth > recovery.DEEPEST:
+                raise Mistake(recovery.span_of(token), "these brackets are nested deeper than anything can use")
         return parser.feed_token(_END), token.start_pos or 0
     except UnexpectedToken:
         end = recovery.resume(source, start, rule)
@@ -112,9 +112,8 @@ def _key_goes_on(seen: list[Token]) -> bool:
     return seen[-1] == "," and ":" not in seen
 
 
-def _block(source: Source, opener: int) -> Block:
-    block, text = Block(opener), source.plain
-    position = opener + 1
+def _fill(source: Source, block: Block) -> Block:
+    text, position = source.plain, block.start + 1
     while True:
         start = _skip_blank(text, position)
         if plain := language().plain_rows.match(text, max(text.rfind("\n", position, start), position)):
@@ -125,7 +124,9 @@ def _block(source: Source, opener: int) -> Block:
             return block
         elif start == len(text) or recovery.starts_statement(text, start):
             if block.whole:
-                source.complain(Span(opener, opener + 1), "this `{` is never closed", "put `}` after the last row")
+                source.complain(
+                    Span(block.start, block.start + 1), "this `{` is never closed", "put `}` after the last row"
+                )
             block.end, block.whole = position, False
             return block
         else:
@@ -146,6 +147,7 @@ def _after_block(source: Source, block: Block) -> int:
 
 
 def _skip_blank(text: str, position: int) -> int:
-    while (blank := _BLANK.match(text, position)) and blank.end() > position:
-        position = blank.end()
-    return position
+    found = _NOT_BLANK.search(text, position)
+    while found and found[0] == "#":
+        found = _NOT_BLANK.search(text, text.find("\n", found.end()) + 1 or len(text))
+    return found.start() if found else len(text)

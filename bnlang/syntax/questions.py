@@ -85,7 +85,7 @@ class QuestionReader(FindingReader):
         return names
 
     def _event(self, call: Call) -> queries.Event:
-        return self.each(call.items, self.outcome)
+        return tuple(self.source.attempt_each(call.items, self.outcome))
 
     def _map(self, text: str, call: Call) -> Query:
         if _is_everything(call):
@@ -129,7 +129,7 @@ class QuestionReader(FindingReader):
         )
 
     def _names(self, nodes: Sequence[Node]) -> tuple[str, ...]:
-        names = self.each(nodes, self._name)
+        names = tuple(self.source.attempt_each(nodes, self._name))
         seen = set()
         for node, name in zip(nodes, names):
             if name in seen:
@@ -176,7 +176,7 @@ class QuestionReader(FindingReader):
             self.source.complain(
                 Span(claim.left.end, claim.right.start), "probabilities are seldom exactly equal", mend
             )
-        left, right = self.each([claim.left, claim.right], self._side)
+        left, right = self.source.attempt_each([claim.left, claim.right], self._side)
         tolerance = max(_half_unit(claim.left), _half_unit(claim.right)) or 1e-9
         return queries.Comparison(text, place, left, claim.operator, right, tolerance)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from bnlang.errors import BnError, Place, Problem, TooLarge
@@ -21,6 +21,9 @@ class Spanned(Protocol):
     def start(self) -> int: ...
     @property
     def end(self) -> int: ...
+
+
+Part = TypeVar("Part", bound=Spanned)
 
 
 class Span(NamedTuple):
@@ -78,6 +81,13 @@ class Source:
         except Silenced:
             pass
         return None
+
+    def attempt_each(self, nodes: Sequence[Part], check: Callable[[Part], T]) -> list[T]:
+        """The result for each node. All are checked before giving up, so that one's mistake does not hide another's."""
+        results = [result for node in nodes if (result := self.attempt(node, check, node)) is not None]
+        if len(results) < len(nodes):
+            raise Silenced
+        return results
 
     def excerpt(self, span: Spanned) -> str:
         """What is written there, on one line and without comments."""

@@ -29,6 +29,23 @@ class Scope(NamedTuple):
             raise Mistake(node, f"there is no variable {shown(name)}", suggestion(name, self.variables, "variables"))
         return found
 
+    def settled(self, word: Word) -> Variable:
+        """A variable that numbers can be written for."""
+        found = self.variables.get(word.text)
+        if found and found.is_settled:
+            return found
+        if word.text in self.doubtful:
+            raise Silenced
+        name = shown(word.text)
+        if found and found.kind is Kind.BINS:
+            raise Mistake(
+                word, f"learning has yet to pick the bins of {name}", f"give its cuts: `var {name} in bins [1, 2]`"
+            )
+        mend = f"declare `var {name} in {{STATE, ...}}` or `var {name} in real`"
+        if not found and (near := suggestion(word.text, self.variables, "variables")).startswith("did you"):
+            raise Mistake(word, f"there is no variable {name}", f"{near.partition('? ')[0]}? If it is new, {mend}")
+        raise Mistake(word, f"no `var` gives the states of {name}, so these numbers have nothing to go by", mend)
+
 
 def shown(name: str) -> str:
     """A name, for a message."""
