@@ -239,6 +239,7 @@ class Parameter(NamedTuple):
     given: dict[str, str]  # for a noisy-OR's strength, its cause; empty for its leak
     value: float
     derivative: float
+    role: str = "entry"  # or a noisy-OR's "strength" or "leak"
 
 
 @dataclass(eq=False, repr=False)

@@ -11,14 +11,16 @@ from bnlang.errors import BnError, TooLarge
 from bnlang.inference.elimination import Elimination, total
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
-from bnlang.inference.execution import normalised
+from bnlang.inference.execution import TRUSTED, normalised
 from bnlang.inference.gaussians import Solution
 from bnlang.inference.plan import check_memory
-from bnlang.inference.questions import Question, prepared
+from bnlang.inference.questions import Question, is_new, prepared
+from bnlang.inference.standing import Standing
 from bnlang.queries import DistributionQuery
 from bnlang.results import Distribution, RealDistribution
 
 _MOST_AXES = 50
+_STANDING_CELLS = 200  # for each variable: above this, pruning saves more than planning costs
 
 
 def quick_posterior(engine: Engine, name: Any, labels: Any) -> Distribution | None:
@@ -70,6 +72,10 @@ def mixture(
 
 
 def _conditional(engine: Engine, targets: str, evidence: Evidence, given: int = 0) -> np.ndarray:
+    if len(targets) == 1 and not given and targets not in evidence.states and is_new(engine, targets, evidence):
+        standing = Standing.of(engine, evidence, _STANDING_CELLS)
+        if standing and (whole := total(values := standing.joints(targets, evidence.states)[0])) > TRUSTED:
+            return values / whole
     question, elimination = prepared(engine, targets, evidence)
     if given:
         return _by_rows(question, elimination, evidence, given)

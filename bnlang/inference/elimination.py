@@ -23,7 +23,7 @@ from bnlang.inference.plan import Plan, check_memory
 from bnlang.inference.tracing import trace
 
 _ALL = repeat(slice(None))
-_FOLD_AT = 4  # the run at which a plan has shown that it is reused
+FOLD_AT = 4  # the run at which a plan has shown that it is reused
 _FOLD_BUDGET = 4096  # cells
 
 
@@ -128,7 +128,7 @@ class Elimination:
         """`weakest` gives the least of the sums that the caller will divide by. `extra` logs multiply some leaves."""
         if not (evidence.weights or self.likelihoods or self.holds_slots or self.engine.traces is not None):
             self._runs += 1
-            if self._runs == _FOLD_AT:
+            if self._runs == FOLD_AT:
                 self._quick = self._folded(evidence)
             factors, plan = self._quick
             slots = _sliced(factors, plan, evidence)

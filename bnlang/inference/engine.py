@@ -99,7 +99,12 @@ class Engine:
         """A plan that eliminates the variables, in the cheapest order that is worth looking for."""
         shapes = self.shapes if shapes is None else shapes
         free_to_merge = not (maximised or self.is_watched)
-        if free_to_merge and not stepwise and len(variables) < 9 and (tiny := Plan(scopes, shapes).in_one_step(variables, keep)):
+        if (
+            free_to_merge
+            and not stepwise
+            and len(variables) < 9
+            and (tiny := Plan(scopes, shapes).in_one_step(variables, keep))
+        ):
             return tiny
         best = None
         for order in self._orders(scopes, variables, keep, maximised, shapes, runs):
@@ -115,7 +120,13 @@ class Engine:
         return best
 
     def _orders(
-        self, scopes: list[str], variables: list[str], keep: str, maximised: Collection[str], shapes: Shapes, runs: float
+        self,
+        scopes: list[str],
+        variables: list[str],
+        keep: str,
+        maximised: Collection[str],
+        shapes: Shapes,
+        runs: float,
     ) -> Iterator[list[str]]:
         """Orders to try, the cheapest to find first."""
         if len(variables) * 50 >= len(self.lowered.sizes) and not self.is_watched and self.tree:

@@ -57,6 +57,14 @@ class Evidence(NamedTuple):
         """All that a plan depends on."""
         return "".join(self.states), "".join(self.values), "".join(self.weights), self.intervened
 
+    def weighing(self, lowered: Lowered, variables: Iterable[str]) -> Evidence:
+        """The same evidence with these observed variables as weights, for a plan in which they are unobserved."""
+        states, weights = dict(self.states), dict(self.weights)
+        for variable in variables:
+            weights[variable] = np.full(lowered.sizes[variable], -np.inf)
+            weights[variable][states.pop(variable)] = 0
+        return self._replace(states=states, weights=weights)
+
     def impossible(self, lowered: Lowered) -> ImpossibleEvidence:
         texts = [f"{lowered.variables[s].name}={lowered.variables[s].states[i]}" for s, i in self.states.items()]
         texts += [f"what is said of {lowered.variables[symbol].name}" for symbol in self.weights]

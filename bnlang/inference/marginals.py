@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -10,14 +11,16 @@ import numpy as np
 from bnlang.errors import TooLarge
 from bnlang.inference.backward import Backward
 from bnlang.inference.distributions import mixture
-from bnlang.inference.elimination import Elimination, Outcome
+from bnlang.inference.elimination import Elimination, Outcome, total
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
+from bnlang.inference.execution import TRUSTED
 from bnlang.inference.pruning import ancestry
+from bnlang.inference.standing import Standing
 from bnlang.queries import MarginalsQuery
 from bnlang.results import Distribution, Marginals, RealDistribution
 
-_CHEAP_CELLS = 3_000  # for each variable: below this, planning anew costs more than slicing the evidence saves
+STANDING_CELLS = 3_000  # for each variable: below this, planning anew costs more than slicing the evidence saves
 
 
 class Sweep:
@@ -35,16 +38,10 @@ class Sweep:
         self.wanted = self.backward.marginals(self.discrete)
         self.wanted += [self.backward.posterior(slot, group.scope) for slot, group in self.groups.items()]
         engine.check_fits(self.backward)
-        self.sizes = [lowered.sizes[target] for target in self.discrete]
-        self.starts = [0, *accumulate(self.sizes)]
 
     def run(self, evidence: Evidence) -> dict[str, Any]:
         arrays = possible(self.elimination, evidence).backwards(self.backward, self.wanted)
-        found: dict[str, Any] = {}
-        if self.discrete:  # once more to a sum of 1, so that certainty is exactly that
-            flat = np.concatenate(arrays[: len(self.discrete)])
-            flat /= np.add.reduceat(flat, self.starts[:-1]).repeat(self.sizes)
-            found = {target: flat[a:b] for target, a, b in zip(self.discrete, self.starts, self.starts[1:])}
+        found = _normalised(self.discrete, arrays[: len(self.discrete)])
         for group, weights in zip(self.groups.values(), arrays[len(self.discrete) :]):
             solution = group.solve(evidence.states, evidence.values)
             for real in self.reals.intersection(group.reals):
@@ -75,8 +72,10 @@ def marginals(engine: Engine, query: MarginalsQuery) -> Marginals:
 
 def posteriors(engine: Engine, targets: str, evidence: Evidence) -> dict[str, Any]:
     """At least these unobserved variables' posteriors. If they do not fit in one plan, each half prunes its own."""
-    if sweep := whole_sweep(engine, evidence):
-        return sweep.run(as_weights(engine, evidence))
+    if standing := Standing.of(engine, evidence, STANDING_CELLS):
+        joints = standing.joints(targets, evidence.states)
+        if total(joints[0]) > TRUSTED:
+            return _normalised(targets, joints)
     key = Sweep, targets, *evidence.pattern
     try:
         sweep = engine.compiled.get(key)
@@ -91,25 +90,14 @@ def posteriors(engine: Engine, targets: str, evidence: Evidence) -> dict[str, An
     return sweep.run(evidence)
 
 
-def whole_sweep(engine: Engine, evidence: Evidence) -> Sweep | None:
-    """One plan for the whole network that serves any evidence, given as weights, if the network is that cheap."""
-    lowered = engine.lowered
-    if lowered.centres or evidence.intervened or engine.is_watched or not lowered.sizes:
-        return None
-    if not engine.tree or engine.tree.cost > min(_CHEAP_CELLS * len(lowered.sizes), engine.max_memory / 100):
-        return None
-    if (sweep := engine.compiled.get(Sweep)) is None:
-        sweep = engine.keep(Sweep, Sweep(engine, "".join(lowered.sizes), Evidence({})), 0)
-    return sweep
-
-
-def as_weights(engine: Engine, evidence: Evidence) -> Evidence:
-    weights = dict(evidence.weights)
-    for variable, state in evidence.states.items():
-        weights[variable] = logs = np.empty(engine.lowered.sizes[variable])
-        logs.fill(-np.inf)
-        logs[state] = 0
-    return Evidence({}, weights=weights, log_scale=evidence.log_scale)
+def _normalised(targets: Sequence[str], arrays: list[np.ndarray]) -> dict[str, Any]:
+    """All in one go, each to a sum of 1, so that certainty is exactly that."""
+    if not targets:
+        return {}
+    sizes = list(map(len, arrays))
+    starts, flat = [0, *accumulate(sizes)], np.concatenate(arrays)
+    flat /= np.add.reduceat(flat, starts[:-1]).repeat(sizes)
+    return {target: flat[start:stop] for target, start, stop in zip(targets, starts, starts[1:])}
 
 
 def possible(elimination: Elimination, evidence: Evidence) -> Outcome:

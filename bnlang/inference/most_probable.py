@@ -10,9 +10,10 @@ from bnlang.errors import BnError
 from bnlang.inference.elimination import Elimination
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
-from bnlang.inference.execution import trace_back
-from bnlang.inference.marginals import as_weights, possible, whole_sweep
+from bnlang.inference.execution import TRUSTED, trace_back
+from bnlang.inference.marginals import STANDING_CELLS
 from bnlang.inference.questions import Question
+from bnlang.inference.standing import Standing
 from bnlang.queries import MapQuery
 from bnlang.results import MostProbable
 
@@ -29,22 +30,19 @@ def most_probable(engine: Engine, query: MapQuery) -> MostProbable:
         if variables[name].is_real:
             raise BnError(f"{name} is real, so none of its values has a probability", f"ask P({name}) for its mean")
     targets = lowered.spell(names)
-    sweep = whole_sweep(engine, evidence) if query.variables is None and not lowered.helpers else None
-    if sweep:
-        summing, used = sweep.elimination, as_weights(engine, evidence)
-        whole = possible(summing, used)
-        maximising = summing.all_by(maximum=True)
+    everything = query.variables is None and not lowered.helpers
+    standing = Standing.of(engine, evidence, STANDING_CELLS) if everything else None
+    if standing and (whole := standing.joints("", evidence.states)[0]) > TRUSTED:
+        maximising, log_whole = standing.elimination.all_by(maximum=True), math.log(whole)
+        best = maximising.run(evidence.weighing(lowered, evidence.states))
     else:
-        question, used = Question(engine, targets, evidence), evidence
+        question = Question(engine, targets, evidence)
         maximised = set(targets).difference(evidence.states)
         maximising = Elimination(engine, question.owners, evidence, maximised=maximised, holds_slots=True, runs=4)
-        whole = maximising.all_by(maximum=False).run(evidence)
-        question.require_possible(evidence, whole)
-    best = maximising.run(used)
-    states = {
-        **trace_back(maximising.plan, best.slots, best.arithmetic, maximising.plan.first_max, np.ndarray.argmax),
-        **evidence.states,
-    }
-    log = min(best.log_total - whole.log_total, 0.0)
+        summed = maximising.all_by(maximum=False).run(evidence)
+        question.require_possible(evidence, summed)
+        log_whole, best = summed.log_total, maximising.run(evidence)
+    chosen = trace_back(maximising.plan, best.slots, best.arithmetic, maximising.plan.first_max, np.ndarray.argmax)
+    states, log = {**chosen, **evidence.states}, min(best.log_total - log_whole, 0.0)
     assignment = {name: variables[name].states[states[target]] for name, target in zip(names, targets)}
     return MostProbable(assignment, math.exp(log), log)

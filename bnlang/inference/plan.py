@@ -10,7 +10,7 @@ from bnlang.errors import TooLarge
 from bnlang.inference.lowering import LETTERS, ROW
 
 DIRECT_CELLS = 2_000  # up to here, one einsum call is quicker than arranging matrices
-_WHOLE_CELLS = 1_200  # cells times operands: a query this small is one step
+_WHOLE_CELLS = 2_500  # cells times operands: a query this small is one step
 _MOST_OPERANDS = 12
 _SMALL_CELLS = 2 * DIRECT_CELLS // _MOST_OPERANDS
 _MOST_SHAPES = 50_000
@@ -133,7 +133,9 @@ class Plan:
             if cells * (len(bucket) + 2) > _WHOLE_CELLS:
                 for variable in variables:
                     if holders := [slot for slot in bucket if variable in scopes[slot]]:
-                        bucket = [slot for slot in bucket if variable not in scopes[slot]] + self._empty(holders, variable)
+                        bucket = [slot for slot in bucket if variable not in scopes[slot]] + self._empty(
+                            holders, variable
+                        )
                 return bucket
         slot = self.add(bucket, None, variables)
         self.eliminated[slot] = variables

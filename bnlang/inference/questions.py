@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from bnlang.inference.elimination import Elimination, Outcome
+from bnlang.inference.elimination import FOLD_AT, Elimination, Outcome
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
-from bnlang.inference.lowering import Lowered
+from bnlang.inference.possibility import Doubt, doubts
 from bnlang.inference.pruning import ancestry, connected
 
 
@@ -24,40 +22,37 @@ class Question:
         self.owners, nearest_first = connected(engine.lowered, targets, known, pruned)
         self.order = nearest_first[::-1]  # on a tree, as good as any
         excluded = engine.lowered.excluded_states
-        self.doubtful = [variable for variable in mentioned if variable in excluded and variable in pruned]
-        self._check: Elimination | None = None
+        self._doubtful = [variable for variable in mentioned if variable in excluded and variable in pruned]
+        self._doubts: dict[str, Doubt] | None = None
 
     def require_possible(self, evidence: Evidence, outcome: Outcome | None = None) -> None:
-        """A pruned part can rule the evidence out only through a zero in an observed variable's slice of its table."""
-        if outcome is not None and outcome.arithmetic.in_logs and outcome.log_total == -np.inf:
-            raise evidence.impossible(self.engine.lowered)
-        if not self.doubtful:
-            return
+        """Both in the families of this outcome and in those that were pruned."""
         lowered, states = self.engine.lowered, evidence.states
-        if any(
-            variable not in states or states[variable] in lowered.excluded_states[variable]
-            for variable in self.doubtful
-        ):
-            if self._check is None:
-                owners = support(lowered, self.doubtful, evidence.known)
-                self._check = Elimination(self.engine.unwatched, owners, evidence)
-            if self._check.run(evidence).log_total == -np.inf:
+        if outcome is not None and outcome.arithmetic.in_logs and outcome.log_total == -np.inf:
+            raise evidence.impossible(lowered)
+        excluded = lowered.excluded_states
+        at_risk = [one for one in self._doubtful if one not in states or states[one] in excluded[one]]
+        if at_risk:
+            if self._doubts is None:
+                self._doubts = doubts(self.engine.unwatched, self._doubtful, evidence)
+            if not all(doubt.is_possible(evidence) for doubt in dict.fromkeys(map(self._doubts.__getitem__, at_risk))):
                 raise evidence.impossible(lowered)
-
-
-def support(lowered: Lowered, doubtful: Iterable[str], known: Iterable[str]) -> str:
-    """The families that decide whether these variables can have their states: theirs, and their unknown ancestors'."""
-    parents = "".join(lowered.families[variable] for variable in doubtful)
-    return "".join(sorted(ancestry(lowered, parents, known).union(doubtful)))
 
 
 def prepared(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, Elimination]:
     """The elimination that leaves those of these discrete targets that are unobserved, from the cache if it is there."""
     key = targets, evidence.pattern
     found = engine.compiled.get(key)
-    if found is None:
+    if not isinstance(found, tuple):
         question = Question(engine, targets, evidence)
         keep = "".join([target for target in targets if target not in evidence.states])
         elimination = Elimination(engine, question.owners, evidence, keep, order=question.order)
         found = engine.keep(key, (question, elimination), elimination.size)
     return found
+
+
+def is_new(engine: Engine, targets: str, evidence: Evidence) -> bool:
+    """Count one more asking of this question, and tell whether it is still too few to be worth a plan of its own."""
+    key = targets, evidence.pattern
+    asked = engine.compiled.get(key, 0)
+    return isinstance(asked, int) and engine.keep(key, asked + 1, 300) < FOLD_AT

@@ -11,7 +11,7 @@ from bnlang.errors import ImpossibleEvidence
 from bnlang.inference.batches import Batch, Chunk, Columns, Pattern, by_symbol
 from bnlang.inference.engine import Engine
 from bnlang.inference.pruning import ancestry, connected
-from bnlang.inference.questions import support
+from bnlang.inference.possibility import support
 
 
 def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.ndarray:
@@ -60,7 +60,7 @@ def _batch(engine: Engine, target: str, cells: Columns, count: int) -> Batch:
     if target:
         owners, _ = connected(lowered, target, pattern.complete, others)
         doubtful = [variable for variable in mentioned if variable in others and variable in lowered.excluded_states]
-        owners += support(lowered, doubtful, pattern.complete)
+        owners += "".join(sorted(support(lowered, doubtful, pattern.complete)))
     else:
         owners = "".join(sorted(others))
     batch = Batch(engine, owners, pattern, target, scale // 2)

@@ -17,7 +17,6 @@ from bnlang.inference.elimination import Elimination
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.lowering import Lowered
-from bnlang.inference.marginals import as_weights
 from bnlang.inference.questions import Question
 from bnlang.network import NoisyOr
 from bnlang.queries import SensitivityQuery
@@ -41,8 +40,7 @@ def sensitivity(engine: Engine, query: SensitivityQuery) -> Sensitivity:
         both = Evidence.of(lowered, query.evidence + query.event)
     except ImpossibleEvidence:
         return Sensitivity(0.0, Ranking(lowered, {}))
-    both = as_weights(engine, both._replace(states={v: s for v, s in both.states.items() if v not in evidence.states}))
-    both = both._replace(states=evidence.states, values=evidence.values)
+    both = both.weighing(lowered, [variable for variable in both.states if variable not in evidence.states])
     outcome = elimination.run(both)
     value = min(math.exp(outcome.log_total - log_whole), 1.0)
     by_part = outcome.backwards(backward, wanted, log_whole)
@@ -93,20 +91,23 @@ class Ranking(Sequence[Parameter]):
         block = bisect_right(self._starts, position) - 1
         name, values = self._blocks[block]
         entry = position - self._starts[block]
-        return Parameter(name, *self._place(name, entry), float(values.flat[entry]), float(self._derivatives[position]))
+        state, given, role = self._place(name, entry)
+        return Parameter(name, state, given, float(values.flat[entry]), float(self._derivatives[position]), role)
 
-    def _place(self, name: str, entry: int) -> tuple[str, dict[str, str]]:
+    def _place(self, name: str, entry: int) -> tuple[str, dict[str, str], str]:
         network = self._lowered.network
         table, states = network.tables[name], network.variables[name].states
         if isinstance(table, NoisyOr):
             causes = [{}] + [
                 {table.parents[link]: network.variables[table.parents[link]].states[s]} for link, s in _causes(table)
             ]
-            return states[table.present], causes[entry]
+            return states[table.present], causes[entry], "strength" if entry else "leak"
         *row, state = np.unravel_index(entry, network.shape((*table.parents, name)))
-        return states[state], {
-            parent: network.variables[parent].states[index] for parent, index in zip(table.parents, row)
-        }
+        return (
+            states[state],
+            {parent: network.variables[parent].states[index] for parent, index in zip(table.parents, row)},
+            "entry",
+        )
 
 
 def _weighed(derivative: np.ndarray, owner: str, evidence: Evidence) -> np.ndarray:

@@ -1,6 +1,6 @@
 import pytest
 
-from bnlang.inference import elimination, execution, marginals, plan
+from bnlang.inference import elimination, execution, plan, possibility, standing
 
 
 @pytest.fixture(params=["as it is", "matrices", "logs", "matrices in logs"])
@@ -11,8 +11,9 @@ def route(request, monkeypatch):
             monkeypatch.setattr(module, "DIRECT_CELLS", 0)
         monkeypatch.setattr(plan, "_WHOLE_CELLS", 0)
         monkeypatch.setattr(plan, "_SMALL_CELLS", 0)
-        monkeypatch.setattr(marginals, "_CHEAP_CELLS", 0)
+        monkeypatch.setattr(standing, "_MOST_VARIABLES", 0)
+        monkeypatch.setattr(possibility, "_WITNESSED_SIZES", range(100))
     if "logs" in request.param:
-        for module in ("elimination", "batches"):
+        for module in ("elimination", "batches", "distributions", "marginals", "most_probable"):
             monkeypatch.setattr(f"bnlang.inference.{module}.TRUSTED", float("inf"))
-    monkeypatch.setattr(elimination, "_FOLD_AT", 2)
+    monkeypatch.setattr(elimination, "FOLD_AT", 2)
