@@ -139,7 +139,7 @@ def _shared(labels: Sequence[str], others: Sequence[str]) -> list[str]:
 
 
 def _aligned(sheet: _Sheet, axes: Mapping[str, Sequence[str]], columns: Sequence[str]) -> np.ndarray:
-    """The values under these labels: 0 in a column that the sheet lacks, and of length 1 along an axis that it lacks."""
+    """The values under these labels: 0 in a column that the sheet lacks, and length 1 along such an axis."""
     own = list(sheet.axes)
     values = sheet.values.transpose([*(own.index(name) for name in axes if name in own), len(own)])
     values = np.concatenate([values, np.zeros((*values.shape[:-1], 1))], axis=-1)

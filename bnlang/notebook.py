@@ -21,8 +21,8 @@ def register(ipython: Any) -> None:
     def bn(line: str, cell: str | None = None) -> Result | None:
         """Statements and queries of bnlang.
 
-        `%%bn [NAME] [--new]` adds the cell to the model in the Python variable NAME (default: bn), or with `--new` to an
-        empty one. It shows each answer, or else the network. `%bn QUERY` returns one answer from the model `bn`.
+        `%%bn [NAME] [--new]` adds the cell to the model in the Python variable NAME (default: bn), or with `--new`
+        to an empty one. It shows each answer, or else the network. `%bn QUERY` returns an answer of the model `bn`.
         """
         if cell is None:
             *earlier, last = _run(ipython.user_ns, DEFAULT_NAME, line) or [None]

@@ -11,7 +11,6 @@ from contextlib import suppress
 from typing import NoReturn
 
 from bnlang.cli import console, usage
-from bnlang.errors import BnError
 
 INTERNAL_ERROR = 70  # EX_SOFTWARE
 INTERRUPTED, PIPE_CLOSED = 130, 141  # what a shell reports for SIGINT and SIGPIPE
@@ -24,7 +23,9 @@ def main() -> NoReturn:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     console.reopen()
     # As an exception, a request to end unwinds the stack, which removes any half-written file.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for request in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(request) == signal.SIG_DFL:  # nohup has other plans
+            signal.signal(request, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(100_000)  # imports and parsing make many objects and no garbage
     status = run(sys.argv[1:])
     console.close()
@@ -42,21 +43,10 @@ def run(arguments: Sequence[str]) -> int:
         return INTERRUPTED
     except BrokenPipeError:
         return PIPE_CLOSED
-    except BnError as error:
-        failure, status = error, console.MISTAKE
-    except MemoryError:
-        mend = "for a query, a lower --max-memory refuses such a plan at once, and --samples N estimates instead"
-        failure, status = BnError("this machine ran out of memory", mend), console.MISTAKE
-    except OSError as error:  # files report their own, so this is a standard stream or the system
-        failure, status = BnError(f"cannot read or write: {error.strerror or error}"), console.MISTAKE
     except Exception as error:
-        if sys.flags.dev_mode:
-            raise
-        mend = "please report it, with the details that the same command prints under PYTHONDEVMODE=1"
-        failure, status = BnError(f"this is a bug in bnlang: {error!r}", mend), INTERNAL_ERROR
-    with suppress(OSError):
-        console.report(failure)
-    return status
+        with suppress(OSError):
+            console.report(error)
+        return console.MISTAKE if isinstance(error, console.FORESEEN) else INTERNAL_ERROR
 
 
 def _dispatch(arguments: Sequence[str]) -> int:

@@ -7,6 +7,7 @@ import sys
 from bnlang.cli import console
 from bnlang.errors import BnError
 from bnlang.model import Model
+from bnlang.queries import IndependenceClaim
 from bnlang.render.summary import Report
 
 
@@ -15,7 +16,7 @@ def check_model(printer: console.Printer, model: Model, path: str) -> int:
     verdicts, status = [], 0
     is_complete = not model.network.missing_tables
     assertions = model.document.assertions(model.network) if model.document else []
-    runnable = [one for one in assertions if is_complete or hasattr(one, "expected")]
+    runnable = [one for one in assertions if is_complete or isinstance(one, IndependenceClaim)]
     for assertion in runnable:
         try:
             verdicts.append(model.verify(assertion))

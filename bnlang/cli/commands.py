@@ -12,7 +12,6 @@ from bnlang import model as api
 from bnlang.cli import console
 from bnlang.cli.console import Printer
 from bnlang.errors import BnError, Place, listing
-from bnlang.model import Model, check_extension, load, loads
 from bnlang.reporting import notes
 from bnlang.results import plain
 
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 STREAM = "-"
 
 
-def query(printer: Printer, model: str, queries: Sequence[str] = (), order: str = "", **options: Any) -> None:
+def query(printer: Printer, model: str, queries: Sequence[str], order: str = "", **options: Any) -> None:
     loaded = _load(model, options)
     if order:
         options["order"] = _names(order)
@@ -51,13 +50,13 @@ def check(printer: Printer, models: Sequence[str], **options: Any) -> int:
     return max(statuses)
 
 
-def show(printer: Printer, model: str, variables: Sequence[str] = ()) -> None:
-    printer.result(load(model).show(*variables))
+def show(printer: Printer, model: str, variables: Sequence[str]) -> None:
+    printer.result(api.load(model).show(*variables))
 
 
 def learn(printer: Printer, model: str, data: list[str], output: str = STREAM, **options: Any) -> None:
     _check_model_output(output, data)  # MODEL may be the output: saving refuses if that loses written numbers
-    _write_model(printer, load(model).learn(data, **options), output)
+    _write_model(printer, api.load(model).learn(data, **options), output)
 
 
 def discover(printer: Printer, data: list[str], output: str = STREAM, **options: Any) -> None:
@@ -93,7 +92,7 @@ def plot(printer: Printer, model: str, target: str, output: str, **options: Any)
 
 def convert(printer: Printer, model: str, output: str) -> None:
     _check_model_output(output, [model])
-    _write_model(printer, load(model), output)
+    _write_model(printer, api.load(model), output)
 
 
 def diff(printer: Printer, old: str, new: str, **options: Any) -> None:
@@ -101,16 +100,24 @@ def diff(printer: Printer, old: str, new: str, **options: Any) -> None:
 
 
 def repl(printer: Printer, model: str | None = None, **options: Any) -> int:
-    from bnlang.cli.repl import converse
+    """Piped input ends with the status of its worst entry. At a terminal, mistakes have been seen and dealt with."""
+    from bnlang.cli.session import Session
 
-    return converse(printer, _bounded(load(model) if model else loads(""), options))
+    session = Session(printer, _bounded(api.load(model) if model else api.loads(""), options))
+    if sys.stdin and sys.stdin.isatty():
+        from bnlang.cli.repl import converse
+
+        converse(session)
+        return 0
+    session.enter_all(files.decode(line, "<stdin>") for line in (sys.stdin.buffer if sys.stdin else ()))
+    return session.status
 
 
-def _load(path: str, options: dict[str, Any]) -> Model:
-    return _bounded(load(path), options)
+def _load(path: str, options: dict[str, Any]) -> api.Model:
+    return _bounded(api.load(path), options)
 
 
-def _bounded(model: Model, options: dict[str, Any]) -> Model:
+def _bounded(model: api.Model, options: dict[str, Any]) -> api.Model:
     """The model under any --max-memory, which is taken out of the options."""
     return model.with_max_memory(options.pop("max_memory")) if "max_memory" in options else model
 
@@ -139,10 +146,10 @@ def _check_output(output: str, inputs: Iterable[str]) -> None:
 def _check_model_output(output: str, inputs: Iterable[str]) -> None:
     _check_output(output, inputs)
     if output != STREAM:
-        check_extension(output)
+        api.check_extension(output)
 
 
-def _write_model(printer: Printer, model: Model, output: str) -> None:
+def _write_model(printer: Printer, model: api.Model, output: str) -> None:
     if output != STREAM:
         model.save(output)
         _announce(printer, output)

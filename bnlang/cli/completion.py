@@ -10,7 +10,7 @@ from prompt_toolkit.completion import CompleteEvent, Completer, Completion, Path
 from prompt_toolkit.document import Document
 
 from bnlang.network import Network
-from bnlang.syntax import spell
+from bnlang.syntax import spell, spell_name
 
 MOST_OFFERED = 500
 OPENINGS = (
@@ -43,7 +43,7 @@ class ModelCompleter(Completer):
 
     def _words(self, before: str) -> Iterable[str]:
         """States after `x=` or `x in {`, a parent's states in a table's rows, and otherwise variables."""
-        variables = {spell(name): variable for name, variable in self._network().variables.items()}
+        variables = {spell_name(name): variable for name, variable in self._network().variables.items()}
         if (match := _WANTS_STATE.search(before[-500:])) and match[1] in variables:
             return map(spell, variables[match[1]].states)
         if not before.strip():

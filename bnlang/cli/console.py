@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TextIO
 
-from bnlang.errors import BnError
+from bnlang.errors import BnError, Problem, clipped
 from bnlang.render.blocks import visible
 
 if TYPE_CHECKING:
     from bnlang.results import Result
 
 ASSERT_FAILED, MISTAKE = 1, 2
+FORESEEN = (BnError, MemoryError, OSError)
 
 
 class Printer:
@@ -39,12 +40,26 @@ class Printer:
     def record(self, fields: dict[str, Any]) -> None:
         import json
 
-        print(json.dumps(fields, ensure_ascii=False, default=str))
+        line = json.dumps(fields, ensure_ascii=False, default=str)
+        print(line if line.isprintable() else json.dumps(fields, default=str))  # JSON lets some line ends stay raw
 
 
-def report(error: BnError) -> None:
+def report(error: Exception) -> None:
     """A mistake with a place starts with that place, where editors look for it."""
-    print("\n\n".join(f"{'' if one.place else 'error: '}{one}" for one in error.problems), file=sys.stderr)
+    problems = error.problems if isinstance(error, BnError) else [_explained(error)]
+    print("\n\n".join(f"{'' if one.place else 'error: '}{one}" for one in problems), file=sys.stderr)
+
+
+def _explained(error: Exception) -> Problem:
+    if isinstance(error, MemoryError):
+        mend = "for a query, a lower --max-memory refuses such a plan at once, and --samples N estimates instead"
+        return Problem("this machine ran out of memory", mend)
+    if isinstance(error, OSError):  # files report their own, so this is a standard stream or the system
+        return Problem(f"input or output failed: {error.strerror or error}")
+    if sys.flags.dev_mode:
+        raise error
+    mend = "please report it, with the details that the same command prints under PYTHONDEVMODE=1"
+    return Problem(f"this is a bug in bnlang: {clipped(repr(error), 300)}", mend)
 
 
 @contextmanager

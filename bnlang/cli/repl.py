@@ -1,10 +1,9 @@
-"""The REPL's two ways in: a terminal, and a pipe."""
+"""The REPL at a terminal."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from platformdirs import user_state_dir
@@ -12,43 +11,12 @@ from prompt_toolkit import PromptSession
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
-from bnlang import __version__, files
-from bnlang.cli import console
+from bnlang import __version__
 from bnlang.cli.completion import ModelCompleter
-from bnlang.cli.session import Session, is_command
-from bnlang.model import Model
-from bnlang.syntax import is_complete
+from bnlang.cli.session import Session, is_whole
 
 
-def converse(printer: console.Printer, model: Model) -> int:
-    """Piped input ends with the status of its worst entry. At a terminal, mistakes have been seen and dealt with."""
-    session = Session(printer, model)
-    if sys.stdin and sys.stdin.isatty():
-        _prompt(session)
-        return 0
-    for entry in _entries(files.decode(line, "<stdin>") for line in (sys.stdin.buffer if sys.stdin else ())):
-        session.enter(entry)
-        if session.has_ended:
-            break
-    return session.status
-
-
-def _entries(lines: Iterable[str]) -> Iterator[str]:
-    entry = ""
-    for line in lines:
-        entry += line
-        if _is_whole(entry):
-            yield entry
-            entry = ""
-    if entry:
-        yield entry
-
-
-def _is_whole(entry: str) -> bool:
-    return is_command(entry) or is_complete(entry)
-
-
-def _prompt(session: Session) -> None:
+def converse(session: Session) -> None:
     prompt: PromptSession[str] = PromptSession(
         "bn> ",
         multiline=True,
@@ -85,7 +53,7 @@ def _keys() -> KeyBindings:
         buffer = event.current_buffer
         if buffer.complete_state and buffer.complete_state.current_completion:
             buffer.complete_state = None
-        elif _is_whole(buffer.text) or buffer.text.endswith("\n\n"):
+        elif is_whole(buffer.text) or buffer.text.endswith("\n\n"):  # blank lines are the way out of a lost bracket
             buffer.validate_and_handle()
         else:
             buffer.insert_text("\n")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from bnlang.cli import console
 from bnlang.errors import BnError, clipped, suggestion
@@ -12,6 +12,7 @@ from bnlang.interpreter import Interpreter
 from bnlang.model import Model
 from bnlang.reporting import notes
 from bnlang.results import Verdict
+from bnlang.syntax import is_complete
 
 HELP = """\
 Type statements and queries as in a .bn file. A new definition replaces the old one.
@@ -24,6 +25,7 @@ Tab completes, the up arrow recalls, and Ctrl-C drops an entry or stops a query.
   :undo            take back the last change
   :help
   :quit            or Ctrl-D"""
+HABITS = {"help": ":help", "?": ":help", "exit": ":quit", "quit": ":quit", "exit()": ":quit", ":q": ":quit"}
 
 
 class Session:
@@ -56,13 +58,31 @@ class Session:
 
     def enter(self, text: str) -> bool:
         """Run statements or a command. After a mistake, which changes nothing, the result is False."""
+        text = HABITS.get(text.strip(), text)
         try:
-            self._command(text) if is_command(text) else self._run(text)
-        except BnError as error:
+            if text.lstrip().startswith(":"):
+                self._command(text)
+            else:
+                self._run(text)
+        except OSError:  # nobody is listening
+            raise
+        except Exception as error:  # not even a bug may cost the model
             console.report(error)
             self.status = console.MISTAKE
             return False
         return True
+
+    def enter_all(self, lines: Iterable[str]) -> None:
+        entry: list[str] = []
+        for line in lines:
+            entry.append(line)
+            # Only a line that closes a bracket can end a longer entry, so a long table is not read again and again.
+            if (len(entry) == 1 or is_complete(f"({line}")) and is_whole("".join(entry)):
+                self.enter("".join(entry))
+                entry.clear()
+            if self.has_ended:
+                return
+        self.enter("".join(entry))
 
     def checkpoint(self) -> None:
         """Let `:undo` come back to this model. That takes time in its size, so a long piped script goes without."""
@@ -107,8 +127,8 @@ class Session:
         self._interpreter = Interpreter(self._checkpoints[-1])
 
 
-def is_command(text: str) -> bool:
-    return text.lstrip().startswith(":")
+def is_whole(text: str) -> bool:
+    return text.lstrip().startswith(":") or is_complete(text)
 
 
 def _one_file(words: list[str]) -> str:

@@ -70,7 +70,7 @@ COMMANDS = {
         "answer the queries given, or else the file's own",
         (
             MODEL,
-            Argument("queries", "QUERY", "P, MAP, decide, independent, explain, information and others", nargs="*"),
+            Argument("queries", "QUERY", "P, MAP, decide, explain or any other", nargs="*", default=[]),
             Argument("--trace", "", "show each step of the elimination"),
             Argument("--order", "A,B", "eliminate these variables first, in this order"),
             Argument("--samples", "N", "estimate from this many samples, with standard errors", type=int),
@@ -86,7 +86,7 @@ COMMANDS = {
     ),
     "show": Command(
         "print a model's tables as probabilities, under a summary",
-        (MODEL, Argument("variables", "VAR", "only the tables of these", nargs="*")),
+        (MODEL, Argument("variables", "VAR", "only the tables of these", nargs="*", default=[])),
         ("pump.bn flow trip",),
     ),
     "learn": Command(

@@ -121,9 +121,10 @@ def _information(result: results.Information) -> list[Block]:
 @describe.register(results.Sensitivity)
 def _sensitivity(result: results.Sensitivity) -> list[Block]:
     rows = []
-    for variable, state, given, value, derivative in islice(result.parameters, MOST_RANKED):
-        entry = names((f"{variable}={state}",), tuple(map("=".join, given.items())))
-        rows.append([f"P({entry})", numbers.probability(value), numbers.signed(derivative)])
+    for variable, state, given, value, derivative, role in islice(result.parameters, MOST_RANKED):
+        effect, causes = f"{variable}={state}", tuple(map("=".join, given.items()))
+        label = f"P({names((effect,), causes)})" if role == "entry" else f"{role} of {' -> '.join([*causes, effect])}"
+        rows.append([label, numbers.probability(value), numbers.signed(derivative)])
     notes = [*left_off(len(result.parameters), len(rows)), f"the answer is now {numbers.probability(result.value)}"]
     return [Block(result.title, ["entry", "value", "derivative"], rows, notes)]
 
@@ -148,7 +149,7 @@ def _evaluation(result: results.Evaluation) -> list[Block]:
     notes[0] += "; the baseline always predicts the prior"
     if result.unlabelled:
         notes.append(f"{counted(result.unlabelled, 'row')} without a label left out")
-    return [Block(result.title, ["", "model", "baseline"], rows, notes), _confusion(result)]
+    return [Block(result.title or "Scores", ["", "model", "baseline"], rows, notes), _confusion(result)]
 
 
 def _confusion(result: results.Evaluation) -> Block:

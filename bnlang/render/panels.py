@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from matplotlib.colors import to_rgb
@@ -17,6 +17,7 @@ from bnlang.render.scores import Cases
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933", "#444444")
@@ -58,7 +59,7 @@ def discrete_feature(top: Axes, bottom: Axes, model: Classifier, feature: Variab
         top.bar(places - 0.4 + (at + 0.5) * width, frequencies[at, shown], width, color=colour)
         bottom.bar(places, posteriors[at], 0.7, bottom=posteriors[:at].sum(0), color=colour)
     labels = [caption(feature.states[index], 18) for index in shown]
-    slant = (
+    slant: dict[str, Any] = (
         {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if len(labels) * max(map(len, labels)) > 34 else {}
     )
     xlabel = name if len(shown) == len(feature.states) else f"{name}: {len(shown)} of {len(feature.states):,} states"
@@ -108,9 +109,9 @@ def scores(top: Axes, bottom: Axes, model: Classifier, cases: Cases) -> None:
         top.text(0.5, 0.5, "the data has one class only", ha="center", backgroundcolor="white")
 
 
-def legend(owner: object, entries: Sequence[tuple[object, str]], **placing: object) -> None:
+def legend(owner: Axes | Figure, entries: Sequence[tuple[Any, str]], **placing: Any) -> None:
     """Labels are set afterwards, as matplotlib would drop one that starts with an underscore."""
-    made = owner.legend([Patch(color=colour) for colour, _ in entries], ["-"] * len(entries), **placing)  # type: ignore
+    made = owner.legend([Patch(color=colour) for colour, _ in entries], ["-"] * len(entries), **placing)
     for text, (_, label) in zip(made.get_texts(), entries):
         text.set_text(label)
 
@@ -148,7 +149,7 @@ def _regions(axes: Axes, model: Classifier, xs: np.ndarray, ys: np.ndarray, post
 def _scatter(axes: Axes, model: Classifier, cases: Cases, names: Sequence[str]) -> None:
     truth = cases.truth[:MOST_POINTS]
     xs, ys = (cases.features[name][:MOST_POINTS] for name in names)
-    look = {"s": 22 if len(truth) < 300 else 7, "edgecolors": "white", "linewidths": 0.3, "alpha": 0.85}
+    look: dict[str, Any] = {"s": 22 if len(truth) < 300 else 7, "edgecolors": "white", "linewidths": 0.3, "alpha": 0.85}
     axes.scatter(xs[truth < 0], ys[truth < 0], color=FAINT, **look)
     for index, colour, marker in zip(model.classes, COLOURS, MARKERS):
         axes.scatter(xs[truth == index], ys[truth == index], color=colour, marker=marker, **look)

@@ -1,0 +1,81 @@
+from pathlib import Path
+
+import pytest
+
+import bnlang
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+
+
+def diff(name, *replacements, more=""):
+    old = new = (EXAMPLES / name).read_text("utf-8") + more
+    for before, after in replacements:
+        assert before in new
+        new = new.replace(before, after)
+    return bnlang.loads(old).diff(bnlang.loads(new))
+
+
+@pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.bn")), ids=lambda path: path.name)
+def test_a_model_does_not_differ_from_itself(path):
+    assert repr(diff(path.name)) == "The models do not differ."
+
+
+def test_rows_marginals_and_queries_largest_first():
+    found = diff("virus.bn", ("[0.05, rest]", "[0.5, rest]")).to_json()
+    assert found["tables"][0]["rows"] == [{"given": {}, "old": [0.05, 0.95], "new": [0.5, 0.5]}]
+    assert [move["query"] for move in found["marginals"]] == ["P(carrier)", "P(test)"]
+    assert [move["size"] for move in found["marginals"]] == pytest.approx([0.45, 0.51 - 0.087])
+    assert (found["queries"][0]["old"], found["queries"][0]["new"]) == pytest.approx((0.049 / 0.087, 0.49 / 0.51))
+
+
+def test_the_order_of_parents_and_states_changes_no_row():
+    swapped = ("P(p | m, w)", "P(p | w, m)"), ("0, 1: [0.3", "1, 0: [0.3"), ("1, 0: [0.6", "0, 1: [0.6")
+    assert repr(diff("weather.bn", *swapped)) == "The models do not differ."
+    found = diff("virus.bn", ("{positive, negative}", "{negative, positive}"))
+    assert len(found.variables) == 1 and not (found.tables or found.marginals or found.queries)
+
+
+def test_a_new_parent_shows_the_rows_that_it_changes():
+    rows = "P(f | p) {\n  0: [0.8, 0.2]\n  1: [0.4, 0.6]", "P(f | p, r) {\n p=0: [0.8, 0.2]\n r=0: [0.4, 0.6]\n else: 1"
+    found = diff("weather.bn", rows, ("-> r, f", "-> r, f\nr -> f"))
+    assert found.edges == [(None, "r -> f")]
+    assert found.tables[0].rows == [({"p": "1", "r": "1"}, [0.4, 0.6], [0, 1])]
+
+
+def test_structure_without_tables():
+    found = bnlang.loads("a -> b -> c").diff(bnlang.loads("b -> a\nvar depth in real\nprior bdeu 5"))
+    assert found.edges == [("a -> b", "b -> a"), ("b -> c", None)]
+    assert (None, "depth in real") in found.variables and ("prior laplace 1", "prior bdeu 5") in found.statements
+
+
+def test_noisy_or_losses_and_decisions():
+    found = diff("pump.bn", ("clog=yes: 0.6", "clog=yes: 0.7"), ("5000", "1000"))
+    assert [table.table for table in found.tables] == ["P(overheat | clog, bearing)", "loss bearing"]
+    assert found.queries[0][1:4] == ("best", "replace", "run")
+
+
+def test_real_variables():
+    found = diff("fish.bn", ("4.976", "5.976"))
+    assert found.tables[0].rows[0].given == {"fish": "salmon"}
+    assert found.marginals[0][:4] == ("P(length)", "mean", pytest.approx(3.98), pytest.approx(4.48))
+
+
+def test_a_query_that_becomes_impossible():
+    found = diff("virus.bn", ("[0.05, rest]", "no"), more="P(test | carrier=yes)")
+    assert (found.queries[0].query, found.queries[0].new) == ("P(test | carrier=yes)", "impossible")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "P(*)",
+        "MAP(*)",
+        "explain(clog=yes | flow=low)",
+        "information(clog)",
+        "sensitivity(trip=yes)",
+        "P(trip | bearing)",
+    ],
+)
+def test_every_kind_of_numeric_query_is_followed(query):
+    found = diff("pump.bn", ("yes: 0.1,", "yes: 0.9,"), more=query)
+    assert query in [move.query for move in found.queries] and query in repr(found)

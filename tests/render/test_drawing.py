@@ -1,0 +1,81 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pygraphviz
+import pytest
+
+import bnlang
+from bnlang.render import drawing, layout
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+AWKWARD = ["<b>a&amp;b</b>", 'x:"y"', "\\N", "ends in \\", 'a\\"b', "node", "天气", "{a|b}", "<i>", "variable 0"]
+
+
+def texts(svg):
+    return [text.text for text in ElementTree.fromstring(svg).iterfind(".//{*}text")]
+
+
+def graph(model, tmp_path, **options):
+    model.draw(tmp_path / "graph.dot", **options)
+    return pygraphviz.AGraph(string=(tmp_path / "graph.dot").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("options", [{}, {"marginals": True}, {"tables": True, "factors": True}])
+def test_names_and_states_stay_text(tmp_path, options):
+    names = ", ".join(map(json.dumps, AWKWARD))
+    tables = "".join(f'P({json.dumps(name)}) = "\\u0007"\n' for name in AWKWARD)
+    bnlang.loads(f'var {names} in {{{names}, "\\u0007"}}\n{tables}').draw(tmp_path / "m.svg", **options)
+    found = texts((tmp_path / "m.svg").read_bytes())
+    assert all(found.count(name) > (len(AWKWARD) if options else 0) for name in AWKWARD)
+
+
+@pytest.mark.parametrize(("kind", "start"), [("png", b"\x89PNG"), ("pdf", b"%PDF")])
+def test_formats_need_no_program_and_make_no_noise(tmp_path, monkeypatch, capfd, kind, start):
+    monkeypatch.setenv("PATH", "")
+    bnlang.load(EXAMPLES / "weather.bn").draw(tmp_path / f"m.{kind}")
+    assert (tmp_path / f"m.{kind}").read_bytes().startswith(start)
+    assert "ontconfig" not in capfd.readouterr().err
+
+
+def test_the_dag(tmp_path):
+    drawn = graph(bnlang.load(EXAMPLES / "fish.bn"), tmp_path)
+    assert drawn.edges() == [("fish", "length"), ("fish", "light")]
+    assert [node.attr["peripheries"] for node in drawn] == ["1", "2", "2"]
+
+
+def test_the_factor_graph_has_one_factor_for_a_joint_table(tmp_path):
+    drawn = graph(bnlang.load(EXAMPLES / "fish-normal.bn"), tmp_path, factors=True)
+    factors = {node.attr["label"]: set(drawn.neighbors(node)) for node in drawn if node.attr["shape"] == "box"}
+    assert factors == {"P(fish)": {"fish"}, "P(length, light | fish)": {"fish", "length", "light"}}
+
+
+def test_evidence(tmp_path):
+    drawn = graph(bnlang.load(EXAMPLES / "weather.bn"), tmp_path, given="do(p=1), f ~ [0.5, 0.5]")
+    assert {edge for edge in drawn.edges() if edge.attr["style"] == "dashed"} == {("m", "p"), ("w", "p")}
+    assert "0.7000" in drawn.get_node("w").attr["label"] and "do(p)" in drawn.get_node("p").attr["label"]
+
+
+def test_many_states_are_cut_short(tmp_path):
+    model = bnlang.from_arrays({"a": range(1000)}, {"a": [0.001] * 1000})
+    drawn = graph(model, tmp_path, marginals=True, tables=True)
+    label = drawn.get_node("a").attr["label"]
+    assert "989 others" in label and "0.9890" in label and label.count("<tr>") < 60
+
+
+def test_a_network_too_large_to_lay_out_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(drawing, "MOST_DRAWN", 5)
+    with pytest.raises(bnlang.TooLarge, match=r"\.dot"):
+        bnlang.load(EXAMPLES / "weather.bn").draw(tmp_path / "m.svg")
+
+
+def test_missing_glyphs_are_found(tmp_path, monkeypatch):
+    import matplotlib
+
+    fonts = Path(matplotlib.get_data_path(), "fonts", "ttf")
+    (tmp_path / "DejaVuSans.ttf").symlink_to(fonts / "DejaVuSans.ttf")
+    (tmp_path / "fonts.conf").write_text(
+        f"<fontconfig><dir>{tmp_path}</dir><cachedir>{tmp_path}</cachedir></fontconfig>"
+    )
+    monkeypatch.setenv("FONTCONFIG_FILE", str(tmp_path / "fonts.conf"))
+    assert layout.missing_glyphs("aé 天", drawing.FONT) == ["天"]
