@@ -7,9 +7,9 @@ current folder. Give that file's path as an option to run it again.
 """
 
 import logging
-import shutil
+import random
+import re
 import sys
-import tempfile
 import warnings
 from importlib import import_module
 from pathlib import Path
@@ -25,6 +25,7 @@ with atheris.instrument_imports(include=["bnlang"]):
 
     READERS = {name: import_module(f"bnlang.formats.{name}").read for name in EXTENSIONS.values()}
 
+ODD_WORDS = b'0 1 -1 -0 1e308 1e999 1e-320 nan inf 99999999999999999999 "" () * #0 @imposs \xff \x00'.split()
 SAMPLES = Path(__file__).parent.parent / "tests/formats/files"
 
 
@@ -44,19 +45,27 @@ def check(kind: str, content: bytes) -> None:
         assert all(np.array_equal(network.probabilities(name), slow.probabilities(name)) for name in slow.variables)
 
 
+def mutated(content: bytes, most: int, seed: int) -> bytes:
+    """Changes to bytes mostly end in a syntax error, so two in three move whole words or lines."""
+    rng = random.Random(seed)
+    parts = re.findall(rng.choice([rb"[\w.]+|\s+|\W", rb".*\n?"]), content)
+    if not parts or rng.random() < 1 / 3:
+        return atheris.Mutate(content, most)
+    start = rng.randrange(len(parts))
+    parts[start : start + rng.randint(0, 2)] = rng.choices(rng.choice([parts, parts, ODD_WORDS]), k=rng.randint(0, 2))
+    return b"".join(parts)[:most]
+
+
 def main() -> None:
     if len(sys.argv) < 2 or sys.argv[1] not in READERS:
         sys.exit(__doc__)
     program, kind, *options = sys.argv
     warnings.simplefilter("error")
     logging.disable()
-    with tempfile.TemporaryDirectory() as corpus:
-        for path in SAMPLES.rglob("*.*"):
-            if EXTENSIONS[path.suffix[1:]] == kind:
-                shutil.copy(path, corpus)
-        inputs = [] if any(not option.startswith("-") for option in options) else [corpus]
-        atheris.Setup([program, "-timeout=10", "-max_len=8192", *options, *inputs], lambda data: check(kind, data))
-        atheris.Fuzz()
+    seeds = ",".join(str(path) for path in sorted(SAMPLES.rglob("*.*")) if EXTENSIONS[path.suffix[1:]] == kind)
+    arguments = [program, "-timeout=10", "-max_len=8192", f"-seed_inputs={seeds}", *options]
+    atheris.Setup(arguments, lambda content: check(kind, content), custom_mutator=mutated)
+    atheris.Fuzz()
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from bnlang import files
 from bnlang.errors import BnError, Place, TooLarge
-from bnlang.formats.export import Writer, exported
+from bnlang.formats.export import Writer, export
 from bnlang.network import Network
 from bnlang.network.tables import check_table_size
 from bnlang.reporting import notes
@@ -32,20 +32,11 @@ def read_network(path: files.FilePath) -> Network:
 
 
 def write_network(network: Network, path: files.FilePath) -> None:
-    """Write a whole file or none, and then report whatever the format made it change or leave out."""
     writer = _writer(path)
     try:
-        _check_length(_least_length(network))
-        held, warnings = exported(network, writer)
-        with files.writing(path) as file:
-            length = 0
-            for line in writer.lines(held):
-                length += file.write(f"{line}\n".encode())
-                _check_length(length)
+        export(network, writer, path)
     except BnError as error:
         raise error.at(Place(os.fspath(path))) from None
-    for warning in warnings:
-        notes.warning(warning)
 
 
 def check_writable(path: files.FilePath) -> None:
@@ -68,18 +59,3 @@ def _format(path: files.FilePath) -> ModuleType:
         mend = "it is binary: have Netica save it as .dne" if extension == "neta" else f"the extensions are {known}"
         raise BnError(f".{extension} is not a format that bnlang knows", mend, Place(os.fspath(path)))
     return import_module(f"{__name__}.{EXTENSIONS[extension]}")
-
-
-def _least_length(network: Network) -> int:
-    """Bytes, at four for `0.0 `: known before any noisy-OR is expanded."""
-    cells = 0
-    for child, parents in network.parents.items():
-        shape = network.shape((*parents, child))
-        check_table_size(child, shape)
-        cells += math.prod(shape)
-    return 4 * cells
-
-
-def _check_length(length: int) -> None:
-    if length > files.MAX_MODEL_BYTES:
-        raise TooLarge("written in full, the tables would pass the 256 MB that a model file may hold", "keep it as .bn")

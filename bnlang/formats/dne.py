@@ -28,13 +28,13 @@ class _Node(NamedTuple):
 
     def items(self, key: str) -> list[str]:
         """A field's list, in which an empty entry keeps its place."""
-        entries: list[str | None] = [None]
+        entries: list[list[str]] = [[]]
         for item in filter(None, _ITEM.findall(self.fields.get(key, ""))):
             if item == ",":
-                entries.append(None)
+                entries.append([])
             else:
-                entries[-1] = unquoted(item) if entries[-1] is None else f"{entries[-1]} {unquoted(item)}"
-        return [] if entries == [None] else [entry or "" for entry in entries]
+                entries[-1].append(unquoted(item))
+        return [] if entries == [[]] else [" ".join(entry) for entry in entries]
 
     def word(self, key: str) -> str:
         return " ".join(self.items(key)).upper()

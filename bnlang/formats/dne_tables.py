@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from functools import partial
 
 import numpy as np
 
@@ -31,7 +32,8 @@ class Tables:
 
     def function(self, levels: Levels, value: str, at: int, family: Family) -> Rows:
         words, child = Words(unbracketed(blanked(value, C_COMMENT)), at), family[-1]
-        table = words.certain(family, lambda word: 0 if word == _IMPOSSIBLE else _state(child, levels, word))
+        state = partial(_state, child, np.array(levels.values(child.name)), levels.are_bounds)
+        table = words.certain(family, lambda word: 0 if word == _IMPOSSIBLE else state(word))
         return self._filled(child, table, np.array([word == _IMPOSSIBLE for word in words.text.split()]))
 
     def probabilities(self, value: str, at: int, family: Family) -> Rows:
@@ -85,16 +87,27 @@ class _Expanded(Words):
         return self.at
 
 
-def _state(child: Variable, levels: Levels, word: str) -> int:
+def _state(child: Variable, levels: np.ndarray, are_bounds: bool, word: str) -> int:
     """A state is named, or is `#index`, or is a number that its level holds."""
     index = None
     if literal := _STATE_INDEX.fullmatch(word):
         index = int(literal[1])
-    elif NUMBER.fullmatch(word) and levels.words:
-        index = levels.state_of(child.name, float(word))
+    elif NUMBER.fullmatch(word) and levels.size:
+        index = _level_index(levels, are_bounds, float(word))
         if index is None:
             raise BnError(f"no level of {clipped(child.name)} holds {clipped(word)}")
     return index if index is not None and index < len(child.states) else child.index(word)
+
+
+def _level_index(values: np.ndarray, are_bounds: bool, number: float) -> int | None:
+    """The state that holds a number. A bound belongs to the interval above it, and the top one to the last."""
+    if are_bounds:
+        lows, highs = np.minimum(values[:-1], values[1:]), np.maximum(values[:-1], values[1:])
+        holds = (lows == number) | ((lows < number) & (number < highs))
+        holds = holds if holds.any() else highs == number
+    else:
+        holds = values == number
+    return int(holds.argmax()) if holds.any() else None
 
 
 def _list_lengths(nested: str) -> set[int]:

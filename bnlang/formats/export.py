@@ -1,7 +1,8 @@
-"""What every writer needs first: full tables, and names that its format can hold."""
+"""What the writers share: full tables, names that the format can hold, and a report of what that changed."""
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -10,9 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.errors import BnError, clipped, listing
+from bnlang import files
+from bnlang.errors import BnError, TooLarge, clipped, listing
 from bnlang.formats.draft import NO_NAME
 from bnlang.network import DiscreteTable, Kind, Network, Variable
+from bnlang.network.tables import check_table_size
+from bnlang.reporting import notes
 
 _SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "..": "_to_", "-": "minus", "+": "_plus"}
 _SIGN = re.compile(r"[<>]=?|\.\.|(?<!\w)-(?=[\d.])|\+")
@@ -21,23 +25,22 @@ _MOST_LISTED = 40
 
 class Writer(NamedTuple):
     title: str
-    lines: Callable[[Network], Iterator[str]]  # of a network from `exported`
+    lines: Callable[[Network], Iterator[str]]  # of a network with full tables and names that fit
     name: str | None = None  # a pattern for the names of variables that the format holds; None if it has no names
     state: str | None = None
 
 
-def exported(network: Network, writer: Writer) -> tuple[Network, list[str]]:
-    """The network as the format will hold it, and a warning for each way in which that differs."""
+def export(network: Network, writer: Writer, path: files.FilePath) -> None:
+    """Write a whole file or none, and then report whatever the format changed or left out."""
     _check(network, writer.title)
-    names = dict(zip(network.variables, _spelled(list(network.variables), writer.name, "v")))
-    variables, tables = {}, {}
-    for old, new in names.items():
-        variables[new] = Variable(new, Kind.DISCRETE, _spelled(network.variables[old].states, writer.state, "s"))
-        parents = tuple(names[parent] for parent in network.parents[old])
-        tables[new] = DiscreteTable((new,), parents, network.probabilities(old))
-    (name,) = _spelled([network.name or NO_NAME], writer.name, "n")
-    held = Network(variables, {child: table.parents for child, table in tables.items()}, tables, name=name)
-    return held, list(_warnings(network, held, writer))
+    held = _held(network, writer)
+    with files.writing(path) as file:
+        length = 0
+        for line in writer.lines(held):
+            length += file.write(f"{line}\n".encode())
+            _check_length(length)
+    _report_names(network, held, writer)
+    _report_rest(network, writer.title)
 
 
 def rows(network: Network, name: str, separator: str = " ") -> Iterator[str]:
@@ -55,6 +58,26 @@ def _check(network: Network, title: str) -> None:
         mend = "declare them `in bins` and learn again, or keep the model as .bn"
         raise BnError(f"{title} cannot hold real variables: {listing(real)}", mend)
     network.require_tables()
+    shapes = {child: network.shape((*parents, child)) for child, parents in network.parents.items()}
+    for child, shape in shapes.items():
+        check_table_size(child, shape)
+    _check_length(len("0.0 ") * sum(map(math.prod, shapes.values())))  # before any noisy-OR is expanded
+
+
+def _check_length(length: int) -> None:
+    if length > files.MAX_MODEL_BYTES:
+        raise TooLarge("written in full, the tables would pass the 256 MB that a model file may hold", "keep it as .bn")
+
+
+def _held(network: Network, writer: Writer) -> Network:
+    names = dict(zip(network.variables, _spelled(list(network.variables), writer.name, "v")))
+    variables, tables = {}, {}
+    for old, new in names.items():
+        variables[new] = Variable(new, Kind.DISCRETE, _spelled(network.variables[old].states, writer.state, "s"))
+        parents = tuple(names[parent] for parent in network.parents[old])
+        tables[new] = DiscreteTable((new,), parents, network.probabilities(old))
+    (name,) = _spelled([network.name or NO_NAME], writer.name, "n")
+    return Network(variables, {child: table.parents for child, table in tables.items()}, tables, name=name)
 
 
 def _spelled(names: Sequence[str], allowed: str | None, prefix: str) -> tuple[str, ...]:
@@ -85,21 +108,28 @@ def _identifier(name: str) -> str:
     return re.sub(r"\W+", "_", coded, flags=re.ASCII).strip("_")
 
 
-def _warnings(network: Network, held: Network, writer: Writer) -> Iterator[str]:
+def _report_names(network: Network, held: Network, writer: Writer) -> None:
     pairs = list(zip(network.variables.values(), held.variables.values()))
-    changes = [(old.name, new.name) for old, new in pairs]
+    changes = [f"{clipped(old.name)} -> {new.name}" for old, new in pairs if old.name != new.name]
     if writer.name is None:
-        lead = f"{writer.title} has no names, so states are numbered from 0 in their order, and so are the variables"
-    else:
-        lead = f"{writer.title} cannot hold some names, which are changed"
-        changes.append((f"network {network.name or NO_NAME}", f"network {held.name}"))
-        for old, new in pairs:
-            states = zip(old.states, new.states)
-            changes += [(f"{old.name}={was}", f"{new.name}={now}") for was, now in states if was != now]
-    changed = [f"{clipped(was)} -> {now}" for was, now in changes if was != now]
-    if changed or (writer.name is None and any(old.states != new.states for old, new in pairs)):
-        yield f"{lead}: {listing(changed, _MOST_LISTED)}".removesuffix(": ")
-    if binned := [old.name for old, _ in pairs if old.kind is Kind.BINS]:
-        yield f"{writer.title} has no bins, so these take their states and no longer numbers: {listing(binned)}"
+        if network.variables != held.variables:
+            lead = f"{writer.title} has no names, so variables and states are numbered from 0, in their order"
+            notes.warning(f"{lead}: {listing(changes, _MOST_LISTED)}" if changes else lead)
+        return
+    if network.name and network.name != held.name:
+        changes.insert(0, f"network {clipped(network.name)} -> {held.name}")
+    for old, new in pairs:
+        states = zip(old.states, new.states)
+        changes += [f"{clipped(old.name)}={clipped(was)} -> {now}" for was, now in states if was != now]
+    if changes:
+        notes.warning(f"{writer.title} cannot hold some names, which are changed: {listing(changes, _MOST_LISTED)}")
+
+
+def _report_rest(network: Network, title: str) -> None:
+    if binned := [name for name, variable in network.variables.items() if variable.kind is Kind.BINS]:
+        notes.warning(f"{title} has no bins, so evidence on these must name a state, not a number: {listing(binned)}")
     if network.losses:
-        yield f"{writer.title} has no loss blocks, so these are left out: {listing(network.losses)}"
+        notes.warning(f"{title} has no loss blocks, so these are left out: {listing(network.losses)}")
+    tables = network.tables.items()
+    if resolved := [name for name, table in tables if not isinstance(table, DiscreteTable) or np.any(table.counted)]:
+        notes.info(f"counts and noisy-ORs are written as full tables of probabilities: {listing(resolved)}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise, zip_longest
 from typing import NamedTuple
@@ -35,12 +34,3 @@ class Levels(NamedTuple):
             return [float(word) for word in self.words]
         except ValueError:
             raise BnError(f"the levels of {clipped(name)} must be numbers, and are {listing(self.words)}") from None
-
-    def state_of(self, name: str, number: float) -> int | None:
-        """The state that holds a number. A bound belongs to the interval above it, and the top one to the last."""
-        values = self.values(name)
-        if not self.are_bounds:
-            return next((i for i, value in enumerate(values) if math.isclose(value, number, rel_tol=1e-6)), None)
-        intervals = [sorted(pair) for pair in pairwise(values)]
-        inside = [i for i, (low, high) in enumerate(intervals) if low == number or low < number < high]
-        return next(iter(inside or [i for i, (_, high) in enumerate(intervals) if high == number]), None)

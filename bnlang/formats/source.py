@@ -12,7 +12,7 @@ from bnlang.errors import BnError, Place, clipped
 from bnlang.parsers import build_parser
 
 STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
-C_COMMENT = re.compile(r"//.*|/\*(?s:.*?)\*/")
+C_COMMENT = re.compile(r"//.*|/\*(?s:.*?)(?:\*/|\Z)")
 
 _parser = cache(build_parser)
 

@@ -18,6 +18,7 @@ from bnlang.formats.markup import Element
 from bnlang.formats.numbers import ROUNDING, Family, Mistake, Rows, shape
 from bnlang.network import Network, NoisyOr
 from bnlang.network.tables import bad_rows, rescaled
+from bnlang.reporting import notes
 
 _LAST_KNOWN_AGRUM = (3, 3, 1)
 
@@ -27,7 +28,8 @@ def read(content: bytes, file: str) -> Network:
     draft = Draft(file, partial(Place, file))
     draft.name = root.attributes.get("id", "")
     temporal = {node.attributes.get("id") for dynamic in root.all("dynamic") for node in dynamic.children}
-    cpt = partial(_cpt, _agrum_version(root))
+    agrum_version = _agrum_version(root)
+    cpt = partial(_cpt, agrum_version)
     decoders: dict[str, Callable[..., Rows]] = {"cpt": cpt, "deterministic": _deterministic, "noisymax": _noisy_max}
     for node in (node for nodes in root.all("nodes") for node in nodes.children):
         name, states = node.attributes.get("id", ""), [state.attributes.get("id", "") for state in node.all("state")]
@@ -40,7 +42,10 @@ def read(content: bytes, file: str) -> Network:
             decode = partial(_noisy_or if is_noisy_or else decoders[node.tag], node)
             draft.declare(name, states, node.line, Levels())
             draft.define(name, node.text("parents").split(), decode, node.line, is_full=not is_noisy_or)
-    return draft.network()
+    network = draft.network()
+    if agrum_version is not None and any(len(parents) > 1 for parents in network.parents.values()):
+        notes.warning(f"{file} is read in pyAgrum's order, the first parent fastest, since pyAgrum wrote it")
+    return network
 
 
 def _agrum_version(root: Element) -> tuple[int, ...] | None:
@@ -71,11 +76,20 @@ def _noisy_or(node: Element, family: Family) -> NoisyOr:
 
 
 def _noisy_max(node: Element, family: Family) -> Rows:
-    """The first state is the strongest, so P(state ≥ i) is the product of each cause's own P(state ≥ i)."""
-    tails = [effects[:, ::-1].cumsum(1)[:, ::-1] for effects in _effects(node, family)]
-    joint = reduce(lambda so_far, tail: (so_far[:, None] * tail).reshape(-1, tail.shape[1]), tails)
-    joint[:, :-1] -= joint[:, 1:]
-    return Rows(joint.ravel(), lambda row: node.line)
+    return Rows(reduce(_stronger, _effects(node, family)).ravel(), lambda row: node.line)
+
+
+def _stronger(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """For each pair of rows, the distribution of the stronger of two effects: the one with the lower index.
+
+    Nothing is subtracted, so tiny probabilities keep their digits.
+    """
+
+    def weaker(effects: np.ndarray) -> np.ndarray:
+        return np.pad(effects[:, :0:-1].cumsum(1)[:, ::-1], ((0, 0), (0, 1)))
+
+    pairs = first[:, None] * (second + weaker(second)) + weaker(first)[:, None] * second
+    return pairs.reshape(-1, first.shape[1])
 
 
 def _effects(node: Element, family: Family) -> list[np.ndarray]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from html import escape
 
-from bnlang.errors import BnError, Place
+from bnlang.errors import BnError, Place, clipped
 from bnlang.formats import markup
 from bnlang.formats.draft import Draft
 from bnlang.formats.entries import Entry, assembled
@@ -36,7 +36,7 @@ def _declare(draft: Draft, variable: Element) -> None:
     name = variable.text("name")
     kinds = [kind.lower() for kind in (variable.attributes.get("type", "nature"), *variable.texts("type"))]
     if others := [kind for kind in kinds if kind not in ("nature", "chance", "discrete")]:
-        draft.refuse(name, f"is a {others[0][:20]} node", variable.line)
+        draft.refuse(name, f"is a {clipped(others[0])} node", variable.line)
     else:
         draft.declare(name, variable.texts("outcome", "value"), variable.line)
 

@@ -54,7 +54,7 @@ def test_odd_names_in_bif_and_labels_that_look_like_indices(read):
         "blood pressure": ("very low", "high"),
         "table": ("_35_45]", "<5", "a/b", "(0-1]"),
         "reversed": ("1", "0"),
-        'é "q"': ("a, b",),
+        'é ("q")': ("a, b",),
     }
     assert network.probabilities("table").argmax(-1).tolist() == [[1, 0], [3, 2]]
 
@@ -116,6 +116,11 @@ def test_noisy_max_is_the_strongest_of_independent_effects(read, name, of_a, of_
     np.testing.assert_allclose(read("m.xdsl", sample("kinds.xdsl")).probabilities(name), expected, atol=1e-15)
 
 
+def test_a_tiny_probability_in_a_noisy_max_keeps_its_digits(read):
+    network = read("m.xdsl", sample("kinds.xdsl").replace("0.02 0.08 0.9", "1e-20 0.1 0.9"))
+    assert network.probabilities("max")[1, 0].tolist() == [1e-20, 0.1, 0.9]
+
+
 def test_a_noisy_or_of_a_hundred_causes_is_not_expanded(read):
     two = '<state id="on"/><state id="off"/>'
     causes = [f"c{i}" for i in range(100)]
@@ -151,8 +156,9 @@ def test_impossible_rows_of_dne_are_uniform_and_reported(read, caplog):
     assert "titled, rule" in caplog.text
 
 
-def test_the_order_of_pyagrum_in_uai_is_reported(read, caplog):
-    read("m.uai", sample("agrum.uai"))
+@pytest.mark.parametrize("name", ["agrum.uai", "agrum.xdsl"])
+def test_the_order_of_pyagrum_is_reported(read, caplog, name):
+    read(name, sample(name))
     assert "pyAgrum's order" in caplog.text
 
 

@@ -120,7 +120,7 @@ def test_random_networks_with_awkward_names_come_back_equal(through, caplog, ext
             np.testing.assert_array_equal(back.probabilities(new), network.probabilities(old), strict=True)
             assert old == new or f"{old} -> {new}" in caplog.text
             for was, now in zip(network.variables[old].states, back.variables[new].states):
-                assert was == now or extension == "uai" or f"{old}={was} -> {new}={now}" in caplog.text
+                assert was == now or extension == "uai" or f"{old}={was} -> {now}" in caplog.text
 
 
 @pytest.mark.parametrize("extension", [*WRITTEN, "bif.gz"])
@@ -151,12 +151,14 @@ def test_the_layout_that_other_readers_need(tmp_path):
 
 
 @pytest.mark.parametrize("extension", WRITTEN)
-def test_counts_are_resolved_and_noisy_ors_expanded(through, extension):
+def test_counts_are_resolved_and_noisy_ors_expanded(through, caplog, extension):
+    caplog.set_level("INFO")
     counts = DiscreteTable(("a",), (), np.array([2.0, 4.0]), counted=True)
     noisy = NoisyOr(("b",), ("a",), 1, (np.array([0, 0.5]),), leak=0.2)
     back = through(network_of([coin("a")[0], coin("b")[0]], counts, noisy), extension)
     a, b = map(back.probabilities, back.variables)
     np.testing.assert_allclose([a, *b], [[3 / 8, 5 / 8], [0.8, 0.2], [0.4, 0.6]])
+    assert "full tables of probabilities: a, b" in caplog.text
 
 
 def test_bins_and_losses_are_not_dropped_in_silence(through, caplog):
