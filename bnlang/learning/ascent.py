@@ -1,9 +1,10 @@
-"""Following EM's steps to their fixed point in few of them, by squared extrapolation (Varadhan and Roland's SQUAREM)."""
+"""Following EM to its fixed point in few steps, by Anderson acceleration with a safeguard."""
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
@@ -11,52 +12,56 @@ from bnlang.learning.expected import Expected
 from bnlang.learning.statistics import Statistics
 from bnlang.network import Moments
 
-TOLERANCE = 1e-4  # the distance left to go, in probability or in standard deviations
+TOLERANCE = 1e-5  # for the last step and for the distance left: in probability, or in standard deviations
+MEMORY = 10  # past steps that predict the next; fewer if they would exceed MEMORY_CELLS
+MEMORY_CELLS = 2**21
 
 
 class Ascent:
-    """One run of EM, which can be paused. `statistics` always come straight from an E-step."""
+    """One run of EM, which can be paused. Its `statistics` always come straight from an E-step."""
 
     def __init__(self, step: Callable[[Statistics], Expected], case: float, start: Statistics) -> None:
-        """`case` is the weight of one row."""
-        self._step = step
-        self._case = case
-        self.statistics = start
-        self.objective = -np.inf
-        self.steps = 0
-        self.converged = False
-        self._reach = 4.0
+        """`case` is about the weight of one row."""
+        self.objective, self.statistics = -np.inf, start
+        self.steps, self.converged = 0, False
+        self._run = self._steps(step, case)
 
     def climb(self, until: int) -> Self:
-        if not self.steps:
-            self._advance(self.statistics)
         while not self.converged and self.steps < until:
-            self._cycle()
+            self.converged = next(self._run)
+            self.steps += 1
         return self
 
-    def _advance(self, start: Statistics) -> np.ndarray:
-        self.steps += 1
-        self.objective, self.statistics = self._step(start)
-        return _flat(self.statistics)
+    def _steps(self, step: Callable[[Statistics], Expected], case: float) -> Iterator[bool]:
+        """After each step, whether it has converged."""
+        self.objective, self.statistics = step(self.statistics)
+        yield False
+        point, leapt = _flat(self.statistics), False
+        masses = _masses(self.statistics)
+        past: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=int(np.clip(MEMORY_CELLS // point.size, 2, MEMORY)))
+        while True:
+            objective, statistics = step(_shaped(point, self.statistics))
+            if leapt and objective < self.objective - 1e-12 * abs(self.objective):  # take the plain step instead
+                point, leapt = _flat(self.statistics), False
+                past = deque([past[-1]], past.maxlen)
+                yield False
+                continue
+            self.objective, self.statistics = objective, statistics
+            plain, units = _flat(statistics), _units(statistics, case)
+            move = plain - point
+            past.append((plain, move))
+            leapt = len(past) > 1
+            point = plain + _leap(past, units) if leapt else plain
+            point = np.where(masses, np.maximum(point, plain / 10), point)  # a count of 0 could never grow again
+            yield leapt and max(abs(move * units).max(), abs((point - plain) * units).max()) < TOLERANCE
 
-    def _cycle(self) -> None:
-        x0 = _flat(self.statistics)
-        x1 = self._advance(self.statistics)
-        x2 = self._advance(self.statistics)
-        units, masses = _units(self.statistics, self._case)
-        r, v = x1 - x0, x2 - x1 - (x1 - x0)
-        a = min(max(np.linalg.norm(r * units) / (np.linalg.norm(v * units) or np.inf), 1), self._reach)
-        if abs((x2 - x1) * units).max() * a < TOLERANCE:
-            self.converged = True
-            return
-        kept = self.objective, self.statistics
-        x = x0 + 2 * a * r + a * a * v
-        self._advance(_shaped(np.where(masses, np.maximum(x, x2 / 10), x), self.statistics))
-        if self.objective < kept[0]:
-            self.objective, self.statistics = kept
-            self._reach = max(a / 4, 2)
-        elif a == self._reach:
-            self._reach *= 4
+
+def _leap(past: deque[tuple[np.ndarray, np.ndarray]], units: np.ndarray) -> np.ndarray:
+    """From the latest point to the mixture of the past ones whose moves most nearly cancel."""
+    points, moves = map(np.array, zip(*past))
+    moves *= units
+    leap = -np.linalg.lstsq(np.diff(moves, axis=0).T, moves[-1], rcond=1e-7)[0] @ np.diff(points, axis=0)
+    return leap if (leap * units) @ moves[-1] >= 0 else -leap  # a fixed point behind us is a saddle: leave it
 
 
 def _arrays(statistics: Statistics) -> list[np.ndarray]:
@@ -75,21 +80,23 @@ def _shaped(vector: np.ndarray, like: Statistics) -> Statistics:
     return Statistics(counts, {name: Moments(next(parts), next(parts), next(parts)) for name in like.moments})
 
 
-def _units(statistics: Statistics, case: float) -> tuple[np.ndarray, np.ndarray]:
-    units, masses = Statistics({}, {}), Statistics({}, {})
+def _masses(like: Statistics) -> np.ndarray:
+    """Which numbers cannot be negative: counts, and sums of squares."""
+    masses = np.ones(_flat(like).size, bool)
+    for _, mean, scatter in _shaped(masses, like).moments.values():
+        mean[...], scatter[...] = False, np.eye(mean.shape[-1])
+    return masses
+
+
+def _units(statistics: Statistics, case: float) -> np.ndarray:
+    """What turns a change in each number into one of probability or of standard deviations, whatever the data's units."""
+    units = Statistics({}, {})
     for name, counts in statistics.counts.items():
         units.counts[name] = (1 / (counts.sum(-1, keepdims=True) + case)).repeat(counts.shape[-1], -1)
-        masses.counts[name] = np.ones(counts.shape, bool)
     for name, (n, mean, scatter) in statistics.moments.items():
         cases = (n + case)[..., None]
-        sds = np.sqrt(np.diagonal(scatter, axis1=-2, axis2=-1) / cases) + 1e-9 * abs(mean)
+        sds = np.sqrt(abs(np.linalg.diagonal(scatter)) / cases) + 1e-9 * abs(mean)  # no finer than a mean's rounding
         scale = np.divide(1, sds, out=np.zeros(sds.shape), where=sds > 0)
-        units.moments[name] = Moments(
-            1 / cases[..., 0], scale * n[..., None] / cases, (scale / cases)[..., None] * scale[..., None, :]
-        )
-        masses.moments[name] = Moments(
-            np.ones(n.shape, bool),
-            np.zeros(mean.shape, bool),
-            np.broadcast_to(np.eye(mean.shape[-1], dtype=bool), scatter.shape),
-        )
-    return _flat(units), _flat(masses)
+        products = (scale / cases)[..., None] * scale[..., None, :]
+        units.moments[name] = Moments(1 / cases[..., 0], scale * n[..., None] / cases, products)
+    return _flat(units)

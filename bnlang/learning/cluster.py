@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from functools import partial
+from operator import call, itemgetter
 from typing import Any
 
 from bnlang.data import Dataset
 from bnlang.errors import BnError
 from bnlang.learning import reading
 from bnlang.learning.missing import Rows
-from bnlang.learning.reading import Summary, Total, summed
+from bnlang.learning.reading import Summary
+from bnlang.learning.statistics import Total, summed
 from bnlang.network import Network
 from bnlang.reporting import progress
 
 try:
     import distributed
+    from distributed.client import ClosedClientError
 except ImportError:
     raise BnError("--cluster needs Dask, which is not installed", "pip install 'bnlang[cluster]'") from None
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 30  # how long a cluster may have no worker, as when one is being restarted
 FAN_IN = 8  # results that one task adds up
-
-Part = tuple[Summary, list[Rows]]
 
 
 @contextmanager
@@ -44,49 +46,64 @@ class Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self._client = client
         self._address = address
-        self._parts: list[Any] = []  # futures of `Part`
+        self._blocks: list[Any] = []  # for each part of the data, the future of its incomplete rows
 
     def read(self, network: Network, dataset: Dataset) -> Summary:
-        self._parts = self._map(partial(_read, network), dataset.parts())
-        return self._sum(_summary, "learning")
+        parts = dataset.parts()
+        with self._failures_named(), progress("learning", len(parts), " parts") as advance:
+            results = self._map(partial(_read, network), parts)
+            for result in results:
+                result.add_done_callback(lambda _: advance(1))
+            self._blocks = self._map(itemgetter(1), results)
+            return self._sum(self._map(itemgetter(0), results))
 
     def total(self, job: Callable[[Rows], Total]) -> Total:
-        return self._sum(partial(_total, job), "E-step")
+        with self._failures_named():
+            return self._sum(self._map(partial(_total, job), self._blocks))
 
     def _map(self, function: Callable[[Any], object], inputs: list[Any]) -> list[Any]:
-        """The function holds a network, so it travels once, as a task of its own."""
+        """The function may hold a whole network, so it is sent once, as a task of its own."""
         shared = self._client.submit(_same, function, pure=False)
-        return self._client.map(_call, [shared] * len(inputs), inputs, pure=False)
+        return self._client.map(call, [shared] * len(inputs), inputs, pure=False)
 
-    def _sum(self, function: Callable[[Part], object], label: str) -> Any:
+    def _sum(self, futures: list[Any]) -> Any:
         """Added in a tree of fixed shape, so that neither timing nor the number of workers changes a digit."""
-        level = self._map(function, self._parts)
-        while len(level) > 1:
-            groups = (level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN))
-            level = [self._client.submit(_added, *group, pure=False) for group in groups]
-        return self._result(level[0], label)
-
-    def _result(self, future: Any, label: str) -> Any:
-        while True:
+        while len(futures) > 1:
+            groups = (futures[start : start + FAN_IN] for start in range(0, len(futures), FAN_IN))
+            futures = [self._client.submit(_added, *group, pure=False) for group in groups]
+        while not futures[0].done():
             try:
-                return future.result(timeout=IDLE_SECONDS)
+                distributed.wait(futures, timeout=IDLE_SECONDS)
             except TimeoutError:
                 if not self._client.nthreads():
                     cause = f"the Dask cluster at {self._address} has no workers"
                     raise BnError(cause, f"start some with `dask worker {self._address}`") from None
+        return futures[0].result()
+
+    @contextmanager
+    def _failures_named(self) -> Iterator[None]:
+        """A scheduler that has gone, a task that kills each worker it meets, or a machine that lacks bnlang."""
+        try:
+            yield
+        except (
+            CancelledError,
+            ClosedClientError,
+            distributed.KilledWorker,
+            OSError,
+            ImportError,
+            RuntimeError,
+        ) as error:
+            mend = "see its logs; the scheduler and each worker need this version of bnlang, and workers the data files"
+            raise BnError(f"the Dask cluster at {self._address} failed: {error}", mend) from None
 
 
-def _read(network: Network, dataset: Dataset) -> Part:
+def _read(network: Network, dataset: Dataset) -> tuple[Summary, list[Rows]]:
     blocks: list[Rows] = []
     return reading.read(network, dataset, blocks.append), blocks
 
 
-def _summary(part: Part) -> Summary:
-    return part[0]
-
-
-def _total(job: Callable[[Rows], Total], part: Part) -> Total | None:
-    return _added(*map(job, part[1]))
+def _total(job: Callable[[Rows], Total], blocks: list[Rows]) -> Total | None:
+    return _added(*map(job, blocks))
 
 
 def _added(*results: Total | None) -> Total | None:
@@ -96,7 +113,3 @@ def _added(*results: Total | None) -> Total | None:
 
 def _same(value: object) -> object:
     return value
-
-
-def _call(function: Callable[[Any], object], argument: object) -> object:
-    return function(argument)

@@ -22,6 +22,7 @@ from bnlang.network import Moments, Network, Normals
 from bnlang.reporting import progress
 
 MOST_STEPS = 2000
+MOST_CROSSINGS = 8
 STARTS = 8
 TRIAL_STEPS = 12  # in the first round; each later one has half the starts and twice the steps
 TIE = 1e-6  # log-likelihood a row. Relabelled states tie, and rounding must not choose between them
@@ -38,11 +39,17 @@ def maximise(
     network: Network, machines: Machines, known: Statistics, summary: Summary, unobserved: Collection[str], seed: int
 ) -> Outcome:
     """`known`, from complete rows and any update, with the expected statistics of the incomplete rows."""
-    starts = Starts(network, machines, known, unobserved)
+    starts, e_step = Starts(network, machines, known, unobserved), EStep()
     better = partial(_better, TIE * summary.weight)
     with progress("EM", unit=" steps") as advance:
-        step = _Step(network, machines, known, advance)
-        ascent = partial(Ascent, step, min(1, summary.weight / summary.rows))
+
+        def expect(parameters: Parameters) -> Expected:
+            advance(1)
+            return machines.total(partial(e_step, parameters))
+
+        def ascent(start: Statistics) -> Ascent:
+            return Ascent(_Step(network, known, expect), min(1, summary.weight / summary.rows), start)
+
         entrants = [*map(ascent, starts.random(STARTS, seed))] or [ascent(starts.available)]
         favoured = [*map(ascent, starts.written())]
         best = reduce(better, (one.climb(MOST_STEPS) for one in [*favoured, _knockout(entrants, better)]))
@@ -68,27 +75,43 @@ def naming_impossible_rows(dataset: Dataset) -> Iterator[None]:
 class _Step:
     """From statistics to parameters (M), and from those to the statistics that the rows are expected to have (E)."""
 
-    def __init__(
-        self, network: Network, machines: Machines, known: Statistics, advance: Callable[[int], object]
-    ) -> None:
+    def __init__(self, network: Network, known: Statistics, expect: Callable[[Parameters], Expected]) -> None:
         self._network = replace(network, unbiased=False)  # EM climbs the likelihood; the divisor comes afterwards
-        self._machines, self._known, self._advance = machines, known, advance
-        self._expect = EStep()
+        self._known, self._expect = known, expect
+        self._scarcity = {name: _Scarcity() for name in known.moments}
 
     def __call__(self, statistics: Statistics) -> Expected:
         """With the log posterior, up to a constant, of the parameters that the given statistics make."""
         network = estimated(self._network, statistics)
         probabilities = {name: network.probabilities(name) for name in statistics.counts}
-        normals = {name: network.normals[name] for name in statistics.moments}
-        objective, expected = self._machines.total(partial(self._expect, Parameters(network, probabilities, normals)))
+        normals = {
+            name: self._scarcity[name].steadied(network.normals[name], moments.n)
+            for name, moments in statistics.moments.items()
+        }
+        objective, expected = self._expect(Parameters(network, probabilities, normals))
         for name, table in probabilities.items():
             counts = self._known.counts[name] + network.prior.pseudocount(table.size)
             objective += np.vdot(counts, np.log(np.maximum(table, np.finfo(float).tiny)))
         objective += sum(_log_density(self._known.moments[name], normals[name]) for name in normals)
         improved = self._known.merged(expected)
         check_finite(improved)
-        self._advance(1)
         return Expected(float(objective), improved)
+
+
+class _Scarcity:
+    """A row of under two cases takes the overall variance. That can win it more cases, and its own variance lose them.
+
+    EM would go round for ever, so a row that keeps crossing the line stays on the scarce side of it.
+    """
+
+    def __init__(self) -> None:
+        self._scarce = self._crossings = self._cov = np.array(0)
+
+    def steadied(self, normals: Normals, n: np.ndarray) -> Normals:
+        scarce = n[..., None, None] < normals.slopes.shape[-1] + 2
+        self._scarce, self._crossings = scarce, self._crossings + (scarce != self._scarce)
+        self._cov = np.where(scarce, normals.cov, self._cov)
+        return normals._replace(cov=np.where(self._crossings < MOST_CROSSINGS, normals.cov, self._cov))
 
 
 def _log_density(moments: Moments, normals: Normals) -> float:

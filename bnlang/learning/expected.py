@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from bnlang.errors import ImpossibleEvidence
 from bnlang.inference.expectation import Expectation
 from bnlang.learning.missing import Rows, barren_cells, blank_cells
-from bnlang.learning.statistics import Statistics
+from bnlang.learning.statistics import Statistics, summed
 from bnlang.network import DiscreteTable, GaussianTable, Moments, Network, Normals, Table, Variable
 
 
@@ -34,18 +34,27 @@ class Expected(NamedTuple):
 
 
 class EStep:
-    """Keeps its plan for as long as it is given the same block of rows."""
+    """Keeps its plans for as long as it is given the same block of rows."""
 
-    _plan: _Plan | None = None
+    _planned: tuple[Rows, list[_Plan]] | None = None
 
     def __call__(self, parameters: Parameters, rows: Rows) -> Expected:
-        plan = self._plan
-        if plan is None or plan.rows is not rows:
-            plan = self._plan = _Plan(parameters.network, rows)
-        try:
-            return plan.run(parameters)
-        except ImpossibleEvidence as error:
-            raise ImpossibleRow({name: column[error.row] for name, column in rows.columns.items()}) from None
+        planned = self._planned
+        if planned is None or planned[0] is not rows:
+            planned = self._planned = rows, list(_plans(parameters.network, rows))
+        return summed(plan.run(parameters) for plan in planned[1])
+
+
+def _plans(network: Network, rows: Rows) -> Iterator[_Plan]:
+    """A variable of the largest steps costs nothing in the rows that observe it, if those have a plan to themselves."""
+    waiting = [rows]
+    while waiting:
+        plan = _Plan(network, waiting.pop())
+        if (name := plan.expectation.best_split()) is None:
+            yield plan
+        else:
+            seen = plan.rows.columns[name] >= 0
+            waiting += plan.rows.only(seen), plan.rows.only(~seen)
 
 
 class _Plan:
@@ -75,7 +84,10 @@ class _Plan:
                 normals[name] = normals[name]._replace(**_twice(normals[name], "mean", "slopes", "cov"))
             else:
                 probabilities[name] = np.array([probabilities[name]] * 2)
-        log_likelihood, counts, moments, _ = self.expectation.run(probabilities, normals)
+        try:
+            log_likelihood, counts, moments, _ = self.expectation.run(probabilities, normals)
+        except ImpossibleEvidence as error:
+            raise ImpossibleRow({name: column[error.row] for name, column in self.rows.columns.items()}) from None
         for name in self.flagged:
             if name in moments:
                 moments[name] = Moments(*(part[0, ...] for part in moments[name]))

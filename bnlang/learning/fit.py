@@ -38,7 +38,7 @@ def learn(network: Network, source: Source, settings: Settings) -> Network:
             with em.naming_impossible_rows(dataset):
                 outcome = em.maximise(network, machines, statistics, summary, {*hidden, *empty}, settings.seed)
             statistics = outcome.statistics
-    if source is source.whole:  # each fold would only say it again
+    if not source.is_split:  # each fold would only say it again
         report.describe(network, dataset, summary, statistics, outcome)
     report.warn(network, hidden, summary, outcome)
     return estimated(network, statistics)

@@ -5,32 +5,20 @@ from __future__ import annotations
 import pickle
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import reduce
-from typing import IO, NamedTuple, Protocol, Self, TypeVar
+from typing import IO, NamedTuple, Protocol
 
 import numpy as np
 
 from bnlang.data import Batch, Dataset
 from bnlang.errors import BnError
 from bnlang.learning.missing import Rows, incomplete_rows, with_blanks
-from bnlang.learning.statistics import Statistics, learnable_families
+from bnlang.learning.statistics import Statistics, Total, learnable_families, summed
 from bnlang.learning.tally import Findings, Tally
 from bnlang.network import Network
 
 BLOCK_BYTES = 2**22  # incomplete rows are kept, and given to the E-step, in blocks of about this size
-
-
-class Adds(Protocol):
-    def merged(self, other: Self) -> Self: ...
-
-
-Total = TypeVar("Total", bound=Adds)
-
-
-def summed(parts: Iterable[Total]) -> Total:
-    return reduce(lambda total, part: total.merged(part), parts)
 
 
 class Summary(NamedTuple):

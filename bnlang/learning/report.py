@@ -22,7 +22,7 @@ def describe(network: Network, dataset: Dataset, summary: Summary, statistics: S
     if summary.missing:
         notes.info("%s", describe_missing(summary.missing))
     if unused := [column for column in dataset.unused if column]:
-        notes.info("columns not in the model: %s", listing(unused))
+        notes.info("columns not used: %s", listing(unused))
     if em and em.converged:
         notes.info("%s", _em_line(summary, em, "converged in"))
     if empty := _rows_without_data(network, statistics):

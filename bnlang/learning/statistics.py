@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterable
+from functools import reduce
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
 from bnlang.network import Moments, Network, Table
 from bnlang.network.tables import check_table_size
+
+
+class Adds(Protocol):
+    def merged(self, other: Self) -> Self: ...
+
+
+Total = TypeVar("Total", bound=Adds)
+
+
+def summed(parts: Iterable[Total]) -> Total:
+    return reduce(lambda total, part: total.merged(part), parts)
 
 
 class Family(NamedTuple):

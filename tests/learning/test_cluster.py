@@ -1,0 +1,118 @@
+"""A real scheduler and two worker processes, on the loopback interface."""
+
+import os
+import socket
+import sys
+import threading
+from functools import partial
+
+import dask
+import distributed
+import numpy as np
+import pyarrow.csv
+import pytest
+
+import bnlang
+from bnlang.learning import cluster, em
+from bnlang.model import Model
+from tests.oracle import random_network
+
+LOCAL = partial(distributed.LocalCluster, host="127.0.0.1", dashboard_address="127.0.0.1:0", threads_per_worker=1)
+
+
+@pytest.fixture(scope="module")
+def workers():
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "2s"}),  # how long a dead worker is waited for
+        LOCAL(n_workers=2, processes=True) as local,
+        local.get_client() as client,
+    ):
+        yield client
+
+
+@pytest.fixture(scope="module")
+def truth():
+    return Model(random_network(np.random.default_rng(1), discrete=4, reals=2, zeros=False))
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        yield f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+
+
+def written(truth, folder, missing, count=3):
+    rng = np.random.default_rng(0)
+    paths = [folder / f"{index}.csv" for index in range(count)]
+    for index, path in enumerate(paths):
+        rows = truth.sample(150, seed=index).to_pandas()
+        pyarrow.csv.write_csv(pyarrow.table(rows.mask(rng.random(rows.shape) < missing * bool(index))), path)
+    return paths
+
+
+def assert_same(first, second, paths):
+    assert np.allclose(first.log_likelihood(paths), second.log_likelihood(paths), rtol=0, atol=1e-7)
+
+
+@pytest.mark.parametrize(("missing", "count", "hidden"), [(0, 10, ()), (0.1, 3, ()), (0, 2, "d0")])
+def test_equals_one_process(workers, truth, tmp_path, said, monkeypatch, missing, count, hidden):
+    monkeypatch.setattr(em, "STARTS", 2)
+    monkeypatch.setattr(em, "MOST_STEPS", 12)
+    paths = written(truth, tmp_path, missing, count)
+    alone, report = truth.learn(paths, hidden=hidden), said()
+    together = truth.learn(paths, hidden=hidden, cluster=workers.scheduler.address)
+    assert said() == report * 2
+    assert_same(alone, together, paths)
+
+
+def test_mistakes_on_a_worker_reach_the_user(workers, tmp_path):
+    path = tmp_path / "d.csv"
+    path.write_text("a,b\nn,n\n,y\n")
+    with pytest.raises(bnlang.ImpossibleEvidence, match="row 3"):
+        bnlang.loads("var a, b in {n, y}\nfixed P(b | a) = n").learn(path, cluster=workers.scheduler.address)
+    with pytest.raises(bnlang.DataError, match='row 3.*"y" is not a state'):
+        bnlang.loads("var b in {n, m}").learn(path, cluster=workers.scheduler.address)
+
+
+def test_a_worker_may_be_killed_part_way(workers, truth, tmp_path, monkeypatch):
+    paths, total, calls = written(truth, tmp_path, 0.1), cluster.Cluster.total, []
+
+    def total_after_a_death(self, job):
+        calls.append(job)
+        if len(calls) == 5:
+            holder = workers.who_has(self._blocks[-1])[self._blocks[-1].key][0]
+            calls.append(holder)
+            os.kill(workers.run(os.getpid, workers=[holder])[holder], 9)
+        return total(self, job)
+
+    monkeypatch.setattr(cluster.Cluster, "total", total_after_a_death)
+    assert_same(truth.learn(paths), truth.learn(paths, cluster=workers.scheduler.address), paths)
+    assert calls[5] not in workers.nthreads()
+
+
+def test_a_cluster_without_workers(monkeypatch):
+    monkeypatch.setattr(cluster, "IDLE_SECONDS", 0.1)
+    with LOCAL(n_workers=0) as local, pytest.raises(bnlang.BnError, match="has no workers"):
+        bnlang.loads("var a").learn({"a": [1]}, cluster=local.scheduler_address)
+
+
+def test_a_scheduler_that_goes_away(monkeypatch):
+    local = LOCAL(n_workers=0)
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    threading.Timer(1, local.close).start()
+    with pytest.raises(bnlang.BnError, match="failed"):
+        bnlang.loads("var a").learn({"a": [1]}, cluster=local.scheduler_address)
+
+
+def test_an_unreachable_scheduler(monkeypatch, closed_port):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.2)
+    with pytest.raises(bnlang.BnError, match="cannot reach a Dask scheduler"):
+        bnlang.loads("var a").learn({"a": [1]}, cluster=closed_port)
+
+
+def test_the_missing_extra(monkeypatch, closed_port):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    monkeypatch.delitem(sys.modules, "bnlang.learning.cluster")
+    with pytest.raises(bnlang.BnError, match=r"bnlang\[cluster\]"):
+        bnlang.loads("var a").learn({"a": [1]}, cluster=closed_port)

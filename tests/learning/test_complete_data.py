@@ -1,0 +1,194 @@
+"""Learning from complete rows, against counting by hand and against least squares."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import bnlang
+from bnlang.learning import tally
+
+PAIR = "var a in {n, y, maybe}\nvar b in {n, y}\na -> b\n"
+ROWS = {"a": list("nnnnyy"), "b": list("nnnyyy")}
+
+
+def normals(model, name):
+    found = model.network.normals[name]
+    return found.mean[..., 0], found.slopes[..., 0, :], found.cov[..., 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("options", "a", "b"),
+    [
+        ({}, [5 / 9, 3 / 9, 1 / 9], [2 / 6, 3 / 4, 1 / 2]),
+        ({"alpha": 0}, [4 / 6, 2 / 6, 0], [1 / 4, 1, 1 / 2]),
+        ({"bdeu": 6}, [6 / 12, 4 / 12, 2 / 12], [2 / 6, 3 / 4, 1 / 2]),
+    ],
+)
+def test_priors(options, a, b):
+    model = bnlang.loads(PAIR).learn(ROWS, **options)
+    assert model.table("a") == pytest.approx(a)
+    assert model.table("b")[:, 1] == pytest.approx(b)
+
+
+@pytest.mark.parametrize("sizes", [(2, 3), (15, 17), (16, 16), (128, 2), (300, 200, 3), (1, 4, 1)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_counts_for_every_width_of_index(sizes, weighted):
+    rng = np.random.default_rng(0)
+    names = [f"v{index}" for index in range(len(sizes))]
+    data = {name: np.append(rng.integers(size, size=500), size - 1) for name, size in zip(names, sizes)}
+    weights = rng.random(501) if weighted else np.ones(501)
+    expected = np.zeros(sizes)
+    np.add.at(expected, tuple(data.values()), weights)
+    text = "".join(f"var {name} in {{{', '.join(map(str, range(size)))}}}\n" for name, size in zip(names, sizes))
+    model = bnlang.loads(text + f"{', '.join(names[:-1])} -> {names[-1]}")
+    learned = model.learn(data | {"w": weights}, weight="w" if weighted else None)
+    assert np.allclose(learned.network.tables[names[-1]].values, expected)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_moments_of_many_leaves_in_many_chunks(monkeypatch, weighted):
+    monkeypatch.setattr(tally, "CHUNK_ROWS", 37)
+    rng = np.random.default_rng(1)
+    k, x = rng.integers(4, size=300), rng.normal(size=(70, 300))
+    x[rng.random(x.shape) < 0.3] = np.nan
+    w = rng.random(300) * 3 if weighted else np.ones(300)
+    names = [f"x{index}" for index in range(70)]
+    model = bnlang.loads(f"var {', '.join(names)} in real\nk -> *")
+    learned = model.learn({"k": k, "w": w, **dict(zip(names, x))}, weight="w" if weighted else None)
+    for (name, column), state in itertools.product(zip(names, x), range(4)):
+        rows, table = (k == state) & ~np.isnan(column), learned.network.tables[name]
+        assert table.n[state] == pytest.approx(w[rows].sum())
+        assert table.mean[state, 0] == pytest.approx(np.average(column[rows], weights=w[rows]))
+        assert table.cov[state, 0, 0] == pytest.approx(np.cov(column[rows], aweights=w[rows], ddof=0))
+
+
+@pytest.mark.parametrize(("variance", "ddof"), [("mle", 0), ("unbiased", 1)])
+def test_joint_table(monkeypatch, variance, ddof):
+    monkeypatch.setattr(tally, "CHUNK_ROWS", 16)
+    rng = np.random.default_rng(2)
+    k, x = rng.integers(2, size=90), rng.normal(size=(3, 3)) @ rng.normal(size=(3, 90))
+    model = bnlang.loads("var x, y, z in real\nP(x, y, z | k) = ?")
+    found = model.learn({"k": k, **dict(zip("xyz", x))}, variance=variance).network.normals["x"]
+    for state in range(2):
+        assert np.allclose(found.mean[state], x[:, k == state].mean(1))
+        assert np.allclose(found.cov[state], np.cov(x[:, k == state], ddof=ddof))
+
+
+@pytest.mark.parametrize(("variance", "lost"), [("mle", 0), ("unbiased", 3)])
+def test_real_parents_by_least_squares(variance, lost):
+    rng = np.random.default_rng(3)
+    k, (u, v, noise) = rng.integers(2, size=80), rng.normal(size=(3, 80))
+    y = 1 + k * u - 2 * (u + v) + noise
+    model = bnlang.loads("u, k, v -> y").learn({"u": u, "v": u + v, "k": k, "y": y}, variance=variance)
+    for state, (intercept, slopes, var) in enumerate(zip(*normals(model, "y"))):
+        rows = k == state
+        line, squares, *_ = np.linalg.lstsq(np.transpose([np.ones(80), u, u + v])[rows], y[rows])
+        assert [intercept, *slopes] == pytest.approx(line)
+        assert var == pytest.approx(squares[0] / (rows.sum() - lost))
+
+
+def test_collinear_parents_share_a_slope_and_a_constant_one_has_none():
+    rng = np.random.default_rng(4)
+    u, noise = rng.normal(size=(2, 50))
+    data = {"u": u, "v": 1000 * u + 7, "same": np.full(50, 0.1), "y": 2 * u + noise}
+    _, slopes, var = normals(bnlang.loads("u, v, same -> y").learn(data), "y")
+    slope, intercept = np.polyfit(u, data["y"], 1)
+    assert slopes == pytest.approx([slope / 2, slope / 2000, 0])
+    assert var == pytest.approx(np.var(data["y"] - slope * u - intercept))
+
+
+@pytest.mark.parametrize("variance", ["mle", "unbiased"])
+def test_scarce_and_exact_rows_with_real_parents_use_the_overall_variance(variance):
+    rng = np.random.default_rng(5)
+    k = np.repeat(["many", "exact", "two", "one"], [30, 10, 2, 1])
+    u = rng.normal(0, 100, 43) + 500 * (k == "exact")
+    v = u + rng.normal(size=43)  # so close to u that the rows cannot tell how much y varies
+    y = v - u + (k != "exact") * rng.normal(size=43)
+    model = bnlang.loads("var k in {many, exact, two, one, none}\nk, u, v -> y")
+    learned = model.learn({"k": k, "u": u, "v": v, "y": y}, variance=variance)
+    for each in (learned, bnlang.loads(learned.dumps())):
+        intercept, slopes, var = normals(each, "y")
+        assert var[1:] == pytest.approx(np.var(y) * np.array([1e-9, 1, 1, 1]), rel=1e-9, abs=0)
+        assert intercept[3:] == pytest.approx([y[-1], y.mean()])
+        assert not slopes[3:].any()
+        assert each.network.tables["y"].n[0] == 30
+
+
+def test_scarce_rows_without_real_parents():
+    x = [1.0, 2.0, 6.0, 11.0]
+    model = bnlang.loads("var k in {a, b, c}\nvar x in real\nk -> x").learn({"k": list("aaab"), "x": x})
+    mean, _, var = normals(model, "x")
+    assert mean == pytest.approx([3, 11, 5])
+    assert var == pytest.approx([14 / 3, np.var(x), np.var(x)])
+
+
+@pytest.mark.parametrize("text", ["k -> x, same", "P(x, same | k) = ?", "k -> x -> same", "k, same -> x"])
+def test_a_constant_has_a_variance_of_exactly_0_and_is_no_evidence(monkeypatch, text):
+    monkeypatch.setattr(tally, "CHUNK_ROWS", 7)
+    rng = np.random.default_rng(6)
+    data = {"k": rng.integers(3, size=60), "x": rng.normal(size=60), "same": np.full(60, 1e9 / 3), "w": rng.random(60)}
+    model = bnlang.loads(f"var x, same in real\n{text}").learn(data, weight="w")
+    assert not model.network.tables["same"].cov[..., -1, -1].any()
+    assert model.posterior("k", {"x": 1, "same": 5}).values == pytest.approx(model.posterior("k", {"x": 1}).values)
+
+
+@pytest.mark.parametrize("text", ["k -> x, y", "P(x, y | k) = ?", "k -> x, y\nx -> y"])
+@pytest.mark.parametrize(("unit", "offset"), [(1e-60, 0), (1e60, 0), (1, 2**40)])
+def test_no_answer_depends_on_a_unit_or_an_offset(text, unit, offset):
+    rng = np.random.default_rng(7)
+    k = np.append(rng.integers(2, size=40), 2)
+    x, y = rng.integers(64, size=(2, 41)) * 64.0 + 500 * k
+    model = bnlang.loads(f"var x, y in real\n{text}")
+    plain, moved = model.learn({"k": k, "x": x, "y": y}), model.learn({"k": k, "x": x * unit + offset, "y": y})
+    expected = plain.posterior("k", {"x": 1000, "y": 2000}).values
+    assert moved.posterior("k", {"x": 1000 * unit + offset, "y": 2000}).values == pytest.approx(expected, abs=1e-6)
+
+
+def test_fixed_tables_and_noisy_ors_stay_the_same_objects():
+    model = bnlang.loads(
+        "var a, b, c in {n, y}\nfixed P(a) = [0.9, 0.1]\nP(c=y | a, b) noisy_or {\na=y: 0.5\nb=y: 0.2\n}"
+    )
+    learned = model.learn({"a": ["y"], "b": ["y"], "c": ["y"]})
+    assert [learned.network.tables[name] is model.network.tables[name] for name in "ac"] == [True, True]
+    assert learned.table("b") == pytest.approx([1 / 3, 2 / 3])
+
+
+def test_the_report(said):
+    bnlang.loads(PAIR).learn({"a": list("nny"), "b": ["n", "?", "y"], "id": [1, 2, 3], "w": [1, 2, 0.5]}, weight="w")
+    assert said() == [
+        "rows used: 3, of total weight 3.5",
+        'missing cells: 1 (1 "?") in b',
+        "columns not used: id",
+        "table rows with no data: 1 of 3 in P(b | a)",
+    ]
+
+
+MANY = [f"p{index}" for index in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("text", "data", "options", "words"),
+    [
+        (PAIR, {"a": ["n"]}, {}, "no column b.*--hidden"),
+        (PAIR, {"a": ["n"], "b": [None]}, {}, "every cell of b is missing.*--hidden"),
+        ("a -> b", {"a": ["n"], "b": [None]}, {}, "every cell of b is missing"),
+        ("h -> a", {"a": ["n"]}, {"hidden": "h"}, "h is hidden.*var h in"),
+        (PAIR, ROWS, {"hidden": "aa"}, "no variable aa"),
+        (PAIR, ROWS, {"hidden": ["a", "b"]}, "every variable is hidden"),
+        ("", ROWS, {}, "no variables"),
+        ("x -> k", {"x": [0.5, 1.5], "k": ["a", "b"]}, {}, "x is real.*var x in bins"),
+        ("var x, y in real\nP(x, y | k) = ?", {"k": [0.5, 1.5], "x": [1, 2], "y": [1, 2]}, {}, "k is real.*joint"),
+        ("var x in real", {"x": [-1e300, 1e300]}, {}, "variance of x is too large"),
+        (f"{', '.join(MANY)} -> big", {name: ["n", "y"] for name in [*MANY, "big"]}, {}, "big.*10\\^8"),
+        (PAIR, ROWS, {"confidence": 5}, "add --update"),
+        (PAIR, ROWS, {"update": True, "confidence": -1}, "confidence must be"),
+        (PAIR, ROWS, {"update": True, "confidence": "many"}, "confidence must be"),
+        (PAIR, ROWS, {"update": "no"}, "True or False"),
+        (PAIR, ROWS, {"cluster": 8786}, "address"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_mistakes(text, data, options, words):
+    with pytest.raises(bnlang.BnError, match="(?s)" + words):
+        bnlang.loads(text).learn(data, **options)
