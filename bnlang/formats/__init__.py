@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import math
 import os
 from importlib import import_module
 from types import ModuleType
 
 from bnlang import files
-from bnlang.errors import BnError, Place, TooLarge
-from bnlang.formats.export import Writer, export
+from bnlang.errors import BnError, Place
+from bnlang.formats import export
 from bnlang.network import Network
-from bnlang.network.tables import check_table_size
-from bnlang.reporting import notes
 
 __all__ = ["EXTENSIONS", "check_writable", "read_network", "write_network"]
 
@@ -34,7 +31,7 @@ def read_network(path: files.FilePath) -> Network:
 def write_network(network: Network, path: files.FilePath) -> None:
     writer = _writer(path)
     try:
-        export(network, writer, path)
+        export.write(network, writer, path)
     except BnError as error:
         raise error.at(Place(os.fspath(path))) from None
 
@@ -44,7 +41,7 @@ def check_writable(path: files.FilePath) -> None:
     _writer(path)
 
 
-def _writer(path: files.FilePath) -> Writer:
+def _writer(path: files.FilePath) -> export.Writer:
     module = _format(path)
     if not hasattr(module, "WRITER"):
         cause = f"bnlang reads .{files.extension(path)} files and does not write them"

@@ -30,7 +30,7 @@ class Writer(NamedTuple):
     state: str | None = None
 
 
-def export(network: Network, writer: Writer, path: files.FilePath) -> None:
+def write(network: Network, writer: Writer, path: files.FilePath) -> None:
     """Write a whole file or none, and then report whatever the format changed or left out."""
     _check(network, writer.title)
     held = _held(network, writer)

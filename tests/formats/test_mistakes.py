@@ -114,7 +114,7 @@ MISTAKES = [
     ("flat.dne", "evidence = #1", "states = (p, q)", 20, "a has `states` twice"),
     ("flat.dne", "(lo, hi);", "(lo, hi)", 15, "unexpected `=` in the block of a"),
     ("short-rows.dnet", "(0.35)", "(1.35)", 8, "row of c for a=hi, b=y holds -0.35"),
-    ("short-rows.dnet", "(0.9), (0.8), (0.7)),\n\t\t((0.4), (0.35), (0)", "(0.9, 0.1), (0.8, 0.2), (0.7, 0.3)", 7, "needs 12"),
+    ("short-rows.dnet", "(0.9), (0.8), (0.7)),\n\t\t((0.4), (0.35), (0)", "(1, 0), (1, 0), (1, 0)", 7, "needs 12"),
     ("state-index.dne", "#1", "#2", 7, "table of c has `#2`"),
     ("kinds.dne", "(2.5, 10, #0)", "(2.5, 1, #0)", 6, "no level of valued holds 1"),
     ("kinds.dne", "(2.5, 10, #0)", "(2.5, 10, #2)", 6, "valued has no state #2"),
