@@ -39,7 +39,7 @@ def path(value: object) -> str:
 
 
 def whole(value: object, what: str, least: int = 0) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not value >= least or float(value) % 1:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) >= least or float(value) % 1:
         raise BnError(f"{what} must be a whole number, {least} or more, not {value!r}")
     return int(value)  # type: ignore[call-overload]
 
@@ -79,6 +79,7 @@ def findings(network: Network, evidence: Findings, do: Findings = None) -> tuple
     for finding in findings(network, do) if do else ():
         if not isinstance(finding, Observed):
             raise BnError(f"do fixes a variable at one value, which {finding.text} does not")
+        network.check_intervention(finding.variable)
         forced.append(finding if finding.intervened else finding._replace(text=f"do({finding.text})", intervened=True))
     if isinstance(evidence, str):
         return (*forced, *syntax.read_evidence(evidence, network))
@@ -92,8 +93,9 @@ def findings(network: Network, evidence: Findings, do: Findings = None) -> tuple
 
 def event(network: Network, given: Findings) -> tuple[Finding, ...]:
     found = findings(network, given)
-    if any(isinstance(finding, Observed) and finding.intervened for finding in found):
-        raise BnError("do(...) is evidence, not an event", "pass it with the evidence")
+    for finding in found:
+        if finding.intervened if isinstance(finding, Observed) else not set(finding.weights.tolist()) <= {0, 1}:
+            raise BnError(f"{finding.text} is evidence, not an event", "pass it with the evidence")
     return found
 
 
@@ -163,16 +165,18 @@ def _finding(variable: Variable, value: Any) -> Finding:
     name = variable.name
     if isinstance(value, str):
         return Observed(f"{name}={value}", name, variable.encode(value))
-    if not isinstance(value, Iterable):
+    if variable.is_real or not np.iterable(value):
         return Observed(f"{name}={canonical_label(value)}", name, variable.encode(value))
     weights = np.zeros(len(variable.states))
-    if isinstance(value, Mapping):
-        weights[[variable.index(state) for state in value]] = _numbers([*value.values()], f"the likelihood of {name}")
+    if hasattr(value, "items"):
+        for state, weight in value.items():
+            weights[variable.index(state)] = _numbers(weight, f"the likelihood of {name}").sum()
         if not (np.isfinite(weights).all() and (weights >= 0).all()):
             raise BnError(f"the likelihood of {clipped(name)} must hold finite numbers, none negative")
         return Weighted(f"{name} ~ {weights.tolist()}", name, weights)
-    weights[[variable.index(state) for state in value]] = 1
-    return Weighted(f"{name} in {{{listing(listed(value))}}}", name, weights)
+    states = listed(value)
+    weights[[variable.index(state) for state in states]] = 1
+    return Weighted(f"{name} in {{{listing(states)}}}", name, weights)
 
 
 def _numbers(values: Any, what: str) -> np.ndarray:

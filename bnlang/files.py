@@ -27,11 +27,10 @@ def read_bytes(path: FilePath) -> bytes:
     """A model file's content, unpacked if its name ends in `.gz`."""
     place = Place(os.fspath(path))
     try:
-        with open(path, "rb") as file:
-            content = _unpacked(file, place) if is_gzipped(path) else _up_to_limit(file, place)
+        with open(path, "rb", buffering=0) as file:
+            return _unpacked(file, place) if is_gzipped(path) else _up_to_limit(file, place)
     except OSError as error:
         raise BnError(f"cannot read this file: {error.strerror or error}", place=place) from None
-    return content
 
 
 def decode(content: bytes, file: str) -> str:
@@ -74,7 +73,7 @@ def protect_inputs(output: FilePath, inputs: Iterable[FilePath]) -> None:
 
 def _up_to_limit(file: IO[bytes], place: Place) -> bytes:
     pieces, size = [], 0
-    while piece := file.read(2**22):
+    while piece := file.read(min(max(size, 2**16), 2**22)):
         pieces.append(piece)
         size += len(piece)
         if size > MAX_MODEL_BYTES:

@@ -19,6 +19,7 @@ from bnlang.arguments import Findings, Names
 from bnlang.errors import BnError, listing
 from bnlang.files import FilePath
 from bnlang.network import FactorGraph, Network, OpenTable, Variable, graph
+from bnlang.queries import Assertion, Query
 
 if TYPE_CHECKING:
     import networkx
@@ -89,13 +90,13 @@ class Model:
         """Answer any query of the language. The options are those of `ask`."""
         return self.ask(syntax.read_query(arguments.text(text, "a query"), self.network), **options)
 
-    def queries(self) -> list[queries.Query]:
+    def queries(self) -> list[Query]:
         """The file's own queries, for `ask`."""
         return self.document.queries(self.network) if self.document else []
 
     def ask(
         self,
-        query: queries.Query,
+        query: Query,
         *,
         trace: bool = False,
         order: Names = (),
@@ -117,7 +118,7 @@ class Model:
         """Run the file's asserts. A verdict is true if its assert holds."""
         return [self.verify(one) for one in self.document.assertions(self.network)] if self.document else []
 
-    def verify(self, assertion: queries.Assertion) -> results.Verdict:
+    def verify(self, assertion: Assertion) -> results.Verdict:
         return inference.verify(self.engine, assertion)
 
     # Questions without parsing
@@ -164,6 +165,7 @@ class Model:
         """d-separation, with an open path if there is one."""
         first, second = (arguments.targets(self.network, side) for side in (left, right))
         known = arguments.names(self.network, given)
+        arguments.names(self.network, first + second + known)  # none may be in two places
         sides = [side[0] if len(side) == 1 else "{" + ", ".join(side) + "}" for side in (first, second)]
         return self.ask(queries.IndependentQuery(arguments.title("independent", sides, known), first, second, known))
 
@@ -245,6 +247,7 @@ class Model:
         holdout: float | None = None,
         folds: int | None = None,
         method: str | None = None,
+        ignore: Names = (),
         alpha: float | None = None,
         bdeu: float | None = None,
         variance: str | None = None,
@@ -257,7 +260,9 @@ class Model:
 
         engine = self._with(network=arguments.with_estimators(self.network, alpha, bdeu, variance)).engine
         source, chosen = _source(data, sheet, encoding), arguments.settings(settings)
-        return evaluate(engine, source, target, chosen, holdout=holdout, folds=folds, method=method)
+        return evaluate(
+            engine, source, target, chosen, holdout=holdout, folds=folds, method=method, ignore=arguments.listed(ignore)
+        )
 
     def sample(self, n: int, given: Findings = None, *, do: Findings = None, seed: int = 0) -> pyarrow.Table:
         """Exact samples, a row each, under any evidence."""

@@ -11,7 +11,7 @@ from bnlang.queries import Observed, Weighted
 
 
 def random_network(rng, discrete=6, reals=0, zeros=True, most_states=3, most_parents=3):
-    """With zeros, one-state variables, isolated ones, noisy-ORs, real parents and joint tables; declared in any order."""
+    """With zeros, one-state and isolated variables, noisy-ORs, real parents and joint tables, in any order."""
     variables, parents, tables = {}, {}, {}
 
     def some(names, most):

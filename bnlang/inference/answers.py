@@ -9,7 +9,7 @@ from typing import Any
 from bnlang import queries
 from bnlang.errors import BnError
 from bnlang.inference.engine import Engine, Options
-from bnlang.results import Result, Verdict
+from bnlang.results import Probability, Result, Verdict
 
 # By name, so that start-up pays only for the query that is asked.
 _ANSWERERS: dict[type, tuple[str, str]] = {
@@ -25,7 +25,7 @@ _ANSWERERS: dict[type, tuple[str, str]] = {
     queries.IndependenciesQuery: ("independence", "independencies"),
 }
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_ROUNDING = 1e-12  # relative: sides this close are equal, so that no assert turns on the last bit
+_ROUNDING = 1e-14  # relative: sides this close are equal, so that no assert turns on the last bit
 
 DEFAULTS = Options()
 
@@ -68,13 +68,13 @@ def _claim(engine: Engine, claim: queries.IndependenceClaim) -> Verdict:
 
 def _compare(engine: Engine, comparison: queries.Comparison) -> Verdict:
     sides = [answer(engine, side) if isinstance(side, tuple) else side for side in (comparison.left, comparison.right)]
-    found = tuple(side for side in sides if isinstance(side, Result))
+    found = tuple(side for side in sides if isinstance(side, Probability))
     left, right = map(float, sides)
     slack = _ROUNDING * max(abs(left), abs(right))
     if comparison.operator == "~=":
         return Verdict(abs(left - right) <= comparison.tolerance + slack, comparison.place, found)
     if left == right == 0:  # one may have underflowed
-        left, right = (side.log if isinstance(side, Result) else float("-inf") for side in sides)
-    elif abs(left - right) <= slack and len(found) and (len(found) == 2 or 1 not in (left, right)):
+        left, right = (side.log if isinstance(side, Probability) else float("-inf") for side in sides)
+    elif abs(left - right) <= slack:
         right = left
     return Verdict(_COMPARISONS[comparison.operator](left, right), comparison.place, found)

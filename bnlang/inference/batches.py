@@ -99,7 +99,7 @@ class Chunk(dict[int, Any]):
         self.count = rows.stop - rows.start
         self.cells = _Cells(batch, columns, rows)
         self.log_scale: Any = 0.0
-        self.values = run(program.plan, self, arithmetic, not batch.holds_slots)
+        self.result = run(program.plan, self, arithmetic, not batch.holds_slots)
 
     def __missing__(self, slot: int) -> np.ndarray:
         leaf = self._leaf(slot)
@@ -131,9 +131,9 @@ class Chunk(dict[int, Any]):
 
     def totals(self) -> np.ndarray:
         """Each row's sum over the kept variable, in this chunk's arithmetic."""
-        if self.values.ndim == 1:
-            return self.values
-        return np.logaddexp.reduce(self.values) if self.arithmetic.in_logs else self.values.sum(0)
+        if self.result.ndim == 1:
+            return self.result
+        return np.logaddexp.reduce(self.result) if self.arithmetic.in_logs else self.result.sum(0)
 
     def row_logs(self) -> np.ndarray:
         return (self.totals() if self.arithmetic.in_logs else np.log(self.totals())) + self.log_scale
@@ -173,7 +173,7 @@ class Batch:
         return np.concatenate([np.ones((*values.shape[:-1], 1)), values], -1) if owner in self.padded else values
 
     def fit(self, plan: Plan) -> None:
-        """Choose the rows of a chunk: enough to hide Python's overhead, few enough for the cache and the memory limit."""
+        """Size the chunks: rows enough to hide Python's overhead, and few enough for the cache and the memory limit."""
         fixed, both = (_with_rows(plan, rows).peak_cells(not self.holds_slots) for rows in (0, 1))
         fixed += max((one.fixed_cells for one in self.likelihoods), default=0)
         each = max(both - fixed, 1) + max((one.row_cells for one in self.likelihoods), default=0)

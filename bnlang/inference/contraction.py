@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 # What numpy.einsum calls in the end. Its wrapper would take as long again as a small step.
-from numpy._core.multiarray import c_einsum  # type: ignore[attr-defined]
+from numpy._core.multiarray import c_einsum
 
 Kernel = Callable[..., np.ndarray]
 

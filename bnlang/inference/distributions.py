@@ -52,7 +52,9 @@ def distribution(engine: Engine, query: DistributionQuery) -> Distribution | Rea
     if len(query.variables) > 1 or not axes[-1].is_real:
         raise BnError("a real variable has no table, so it must be asked for alone", "ask for P(*), or give it a value")
     mean, sd = _moments(engine, targets[-1], targets[:-1], evidence)
-    return RealDistribution(axes[-1].name, *((mean, sd) if query.given else (float(mean), float(sd))), axes[:-1])
+    if query.given:
+        return RealDistribution(axes[-1].name, mean, sd, axes[:-1])
+    return RealDistribution(axes[-1].name, float(mean), float(sd))
 
 
 def joint(engine: Engine, targets: str, evidence: Evidence, given: int = 0) -> np.ndarray:

@@ -49,7 +49,11 @@ class Outcome(NamedTuple):
         """These slots of a backward pass as plain numbers, divided by the total: this outcome's own by default."""
         log_seed = self.log_scale - (self.log_total if log_total is None else log_total)
         in_logs = self.arithmetic.in_logs
-        slots = [*self.slots, np.float64(log_seed if in_logs else math.exp(log_seed)), *[None] * len(plan.steps)]
+        slots: list[Any] = [
+            *self.slots,
+            np.float64(log_seed if in_logs else math.exp(log_seed)),
+            *[None] * len(plan.steps),
+        ]
         run(plan, slots, self.arithmetic, frees=False)
         with np.errstate(over="ignore"):
             return [np.exp(slots[slot]) if in_logs else slots[slot] for slot in wanted]
@@ -154,7 +158,8 @@ class Elimination:
             slots[slot] = logs if in_logs else np.exp(logs)
             log_scale += float(largest[0])
         for variable, logs in evidence.weights.items():
-            if (slot := self.positions.get(variable)) is not None:
+            if variable in self.positions:
+                slot = self.positions[variable]
                 slots[slot] = slots[slot] + logs if in_logs else slots[slot] * np.exp(logs)
         frees = not self.holds_slots and self.engine.traces is None
         return Outcome(run(self.plan, slots, arithmetic, frees), slots, arithmetic, log_scale)

@@ -132,7 +132,7 @@ def _decision(engine: Engine, name: str) -> Ask:
 
 
 def _shares(sums: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's share of the weight, and its standard error: at least one sample's worth, for a cell that none hit."""
+    """Each cell's share of the weight, and its standard error: at least one sample's worth, if none hit it."""
     shares = sums[0] / totals[0]
     spread = np.sqrt(sums[1] * (1 - shares) ** 2 + np.maximum(totals[1] - sums[1], 0) * shares**2) / totals[0]
     return shares, np.maximum(spread, totals[1] / totals[0] ** 2)
@@ -142,7 +142,8 @@ def _require_enough(sums: np.ndarray, what: str, least: int = LEAST_EFFECTIVE) -
     effective = float(np.min(sums[0] ** 2 / np.where(sums[1] > 0, sums[1], 1)))
     if effective < least:
         raise BnError(
-            f"{what} is unlikely or impossible: the estimate would rest on {effective:.3g} effective samples, and needs {least}",
+            f"{what} is unlikely or impossible: only {effective:.3g} effective samples fit it, and an estimate "
+            f"needs {least}",
             "raise --samples, or drop it for the exact answer",
         )
     return effective

@@ -39,11 +39,8 @@ def probability(engine: Engine, query: EventQuery) -> Probability:
     except ImpossibleEvidence:
         return Probability(0.0, -math.inf, bool(measured))
     elimination = Elimination(engine, question.owners, both)
-    part = elimination.run(both, extra=_tails(elimination, both, bounds))
-    value, log = _ratio(part, whole)
-    if measured or any(logs.weights.max() > 1 for logs in findings if not isinstance(logs, Observed)):
-        return Probability(value, log, bool(measured))
-    return Probability(min(value, 1.0), min(log, 0.0))
+    value, log = _ratio(elimination.run(both, extra=_tails(elimination, both, bounds)), whole)
+    return Probability(value, log, True) if measured else Probability(min(value, 1.0), min(log, 0.0))
 
 
 def _ratio(part: Outcome, whole: Outcome | None) -> tuple[float, float]:
@@ -96,7 +93,7 @@ def _log_between(low: float, high: float) -> float:
     if low < 0 < high:
         return math.log((math.erf(high / math.sqrt(2)) - math.erf(low / math.sqrt(2))) / 2)
     near, far = _log_beyond(min(abs(low), abs(high))), _log_beyond(max(abs(low), abs(high)))
-    return near if near == -math.inf else near + float(logs_of(np.float64(-math.expm1(far - near))))
+    return near if near == -math.inf else near + float(logs_of(np.array(-math.expm1(far - near))))
 
 
 def _log_beyond(z: float) -> float:

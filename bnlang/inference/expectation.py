@@ -13,9 +13,12 @@ from bnlang.inference.batches import Batch, Chunk, Columns, Gather, Pattern, Pro
 from bnlang.inference.engine import DEFAULT_MAX_MEMORY, Engine
 from bnlang.inference.execution import run
 from bnlang.inference.gaussians import Equations, Solution
+from bnlang.inference.lowering import ROW
 from bnlang.inference.measurements import Measurements
 from bnlang.inference.rows import require_possible
 from bnlang.network import GaussianTable, Moments, Network, Normals
+
+_STEP_CELLS = 25_000  # what planning and Python's overhead cost for each step
 
 Sums = dict[str, np.ndarray]  # by a table's first child that varies
 
@@ -70,6 +73,16 @@ class Expectation:
         row_logs = np.concatenate(logs)
         return Expected(float(row_logs @ self.weights), counts, moments, row_logs)
 
+    def best_split(self) -> str | None:
+        """A partly observed variable whose observed rows would repay a plan of their own, in which it takes no axis."""
+        plan, saved = self.batch.careful.plan, dict.fromkeys(self.batch.partial, 0.0)
+        for inputs, _, cells in plan.steps:
+            for variable in saved.keys() & plan.joint(inputs):
+                saved[variable] += cells / plan.sizes[ROW] * (1 - 1 / plan.sizes[variable])
+        saved = {variable: cells * np.count_nonzero(self.cells[variable] >= 0) for variable, cells in saved.items()}
+        best = max(saved, key=saved.__getitem__, default=None)
+        return self.lowered.variables[best].name if best and saved[best] > _STEP_CELLS * len(plan.steps) else None
+
     def _with(self, probabilities: Mapping[str, np.ndarray], normals: Mapping[str, Normals]) -> Batch:
         lowered, batch = self.lowered, copy.copy(self.batch)
         gathers = list(batch.careful.gathers)
@@ -92,7 +105,7 @@ class Expectation:
         row_logs = chunk.row_logs()
         require_possible(row_logs, rows)
         with np.errstate(divide="ignore"):
-            chunk[self.backward.leaves - 1] = np.log(weights) - chunk.values if in_logs else weights / chunk.values
+            chunk[self.backward.leaves - 1] = np.log(weights) - chunk.result if in_logs else weights / chunk.result
         run(self.backward, chunk, chunk.arithmetic, frees=False)
         plain = np.exp if in_logs else np.asarray
         sums: Sums = {}

@@ -207,7 +207,7 @@ def _integrate(systems: list[_System], logs: np.ndarray) -> dict[str, Conditiona
 
 
 def _triangular(scope: str, systems: list[_System]) -> tuple[np.ndarray, np.ndarray]:
-    """The systems stacked and rotated: upper triangular weights, and residuals whose extra rows no variable can move."""
+    """The systems stacked and rotated: triangular weights, and residuals whose extra rows no variable can move."""
     residuals = np.concatenate([system[2] for system in systems], 1)
     weights = np.zeros((*residuals.shape[:2], len(scope)))
     row = 0

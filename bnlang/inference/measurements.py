@@ -73,8 +73,8 @@ class Measurements(Group):
 
     def row_logs(self, states: Mapping[str, Any], values: Mapping[str, Any], rows: int) -> np.ndarray:
         logs = np.empty((self.configurations, rows))
-        for alike, *pattern in self.patterns(states, values, rows):
-            logs[:, alike] = self.solve(*pattern).logs
+        for alike, known, seen, count in self.patterns(states, values, rows):
+            logs[:, alike] = self.solve(known, seen, count).logs
         return logs
 
 

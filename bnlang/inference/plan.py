@@ -31,7 +31,7 @@ class TooWide(TooLarge):
 
 
 class Shapes(dict[tuple[str, str | None, str], tuple[str, str, int]]):
-    """A step's output, subscripts and cells, by the arguments of `Plan.add`. One network's plans meet the same steps."""
+    """A step's output, subscripts and cells, by the arguments of `Plan.add`. A network's plans share many steps."""
 
     def __init__(self, sizes: Mapping[str, int]) -> None:
         self.sizes = sizes

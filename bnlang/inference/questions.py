@@ -40,7 +40,7 @@ class Question:
 
 
 def prepared(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, Elimination]:
-    """The elimination that leaves those of these discrete targets that are unobserved, from the cache if it is there."""
+    """The elimination that leaves these discrete targets, less the observed ones; from the cache if it is there."""
     key = targets, evidence.pattern
     found = engine.compiled.get(key)
     if not isinstance(found, tuple):

@@ -10,8 +10,8 @@ import numpy as np
 from bnlang.errors import ImpossibleEvidence
 from bnlang.inference.batches import Batch, Chunk, Columns, Pattern, by_symbol
 from bnlang.inference.engine import Engine
-from bnlang.inference.pruning import ancestry, connected
 from bnlang.inference.possibility import support
+from bnlang.inference.pruning import ancestry, connected
 
 
 def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.ndarray:
@@ -22,7 +22,7 @@ def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.
     cells.pop(symbol, None)
 
     def finish(chunk: Chunk, rows: slice) -> None:
-        values = chunk.values
+        values = chunk.result
         if chunk.arithmetic.in_logs:
             largest = values.max(0)
             require_possible(largest, rows)

@@ -38,7 +38,7 @@ def trace(elimination: Elimination, evidence: Evidence, outcome: Outcome) -> Tra
         variables = tuple(lowered.variables[symbol] for symbol in plan.scopes[slot])
         return TraceFactor(labels[slot], variables, np.asarray(true) if values.size <= _SHOWN_CELLS else None)
 
-    steps = []
+    steps: list[TraceStep] = []
     for slot, (inputs, _, _) in enumerate(plan.steps, plan.leaves):
         labels.append(f"f{len(steps) + 1}({_terms(lowered, plan.scopes[slot], evidence)})")
         scales.append(sum(scales[one] for one in inputs))

@@ -10,6 +10,7 @@ import numpy as np
 
 # A leading zero makes a code such as 007, which is not the number 7.
 NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]*)(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+BOOLEANS = (bool, np.bool_)
 
 
 def normal_name(name: str) -> str:
@@ -18,7 +19,7 @@ def normal_name(name: str) -> str:
 
 def canonical_label(value: object) -> str:
     """The one spelling that a state shares with its equals: `0` for 0, 0.0 and "0.0"; `true` for True."""
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, BOOLEANS):
         return "true" if value else "false"
     text = normal_name(str(value))
     if not NUMBER.fullmatch(text):

@@ -71,6 +71,12 @@ class Network:
             cause = f"the model lacks these tables: {listing(self.missing_tables)}"
             raise BnError(cause, "write them, or learn them from data with `bnlang learn`")
 
+    def check_intervention(self, name: str) -> None:
+        table = self.tables.get(name)
+        if table is not None and len(table.children) > 1:
+            cause = f"{clipped(name)} is in a joint table, which does not say which of its members causes which"
+            raise BnError(cause, "observe it instead, or give each member a table of its own")
+
     def shape(self, names: Iterable[str]) -> tuple[int, ...]:
         return tuple(len(self.variables[name].states) for name in names)
 

@@ -11,10 +11,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
-
 from bnlang.errors import BnError, TooLarge, clipped, suggestion
-from bnlang.network.labels import canonical_label, normal_name, number_label
+from bnlang.network.labels import BOOLEANS, canonical_label, normal_name, number_label
 
 MAX_STATES = 100_000
 
@@ -81,7 +79,7 @@ class Variable:
         label = canonical_label(value)
         if label in self.positions:
             return self.positions[label]
-        if isinstance(value, bool | np.bool_):
+        if isinstance(value, BOOLEANS):
             spelled = (index for index, state in enumerate(self.states) if state.lower() == label)
             return next(spelled, self.positions.get(str(int(value))))
         if self.kind is Kind.BINS and self.states and (number := _finite(value)) is not None:

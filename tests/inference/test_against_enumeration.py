@@ -81,8 +81,6 @@ def test_impossible_evidence_is_an_error_for_every_query(route):
                 queries.InformationQuery("", name, findings),
                 queries.SensitivityQuery("", event, findings),
             ]:
-                if isinstance(query, queries.ExplainQuery) and any(getattr(f, "intervened", 0) for f in findings):
-                    continue  # its steps stand alone, so an earlier one may fail in place of the whole
                 with pytest.raises(ImpossibleEvidence):
                     answer(engine, query)
 

@@ -1,0 +1,1 @@
+"""bnlang beside its peers. Run `python -m benchmarks --help` in the checkout."""

@@ -1,0 +1,64 @@
+"""Classifiers, against scikit-learn's."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn import datasets
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.naive_bayes import CategoricalNB, GaussianNB
+
+import bnlang
+from benchmarks.harness import Bench, Rows, agree, clock
+from bnlang.sklearn import BayesClassifier
+
+
+def contests(rng: np.random.Generator, cells: int) -> Iterator[tuple[str, Any, Any, np.ndarray, np.ndarray]]:
+    """A name, both estimators, and their data."""
+    columns, classes = int(rng.integers(12, 40)), int(rng.integers(2, 6))
+    y = rng.integers(classes, size=cells // columns)
+    real = rng.normal(size=(len(y), columns)) + rng.normal(0, 0.3, (classes, columns))[y]
+    yield "GaussianNB", BayesClassifier(), GaussianNB(), real, y
+    yield "QDA", BayesClassifier(method="normal"), QuadraticDiscriminantAnalysis(), real, y
+    yield "CategoricalNB", BayesClassifier(), CategoricalNB(), np.digitize(real, [-1, 0, 1]), y
+
+
+def classify(bench: Bench) -> Rows:
+    """Seconds for fit and predict_proba on 6 million cells."""
+    for name, ours, theirs, x, y in contests(bench.rng, 6_000_000):
+        yield f"{name} fit", clock(3, ours.fit, x, y)[0], clock(3, theirs.fit, x, y)[0]
+        (our_time, answers), (their_time, expected) = (clock(3, one.predict_proba, x) for one in (ours, theirs))
+        agree(answers, expected, 1e-3)
+        yield f"{name} predict", our_time, their_time
+
+
+def one_row(bench: Bench) -> Rows:
+    """Seconds for predict_proba on one row, a new one each time."""
+
+    def one_by_one(estimator: Any, x: np.ndarray) -> None:
+        for row in x:
+            estimator.predict_proba(row[None])
+
+    for name, *both, x, y in contests(bench.rng, 100_000):
+        yield name, *(clock(3, one_by_one, estimator.fit(x, y), x[:1000])[0] / 1000 for estimator in both)
+
+
+def auto(bench: Bench) -> Rows:
+    """Log-loss of method="auto" against GaussianNB's, over five folds of scikit-learn's tables."""
+    folds = StratifiedKFold(5, shuffle=True, random_state=int(bench.rng.integers(2**31)))
+    for name in ("iris", "wine", "breast_cancer", "digits"):
+        x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+        both = BayesClassifier(method="auto"), GaussianNB()
+        yield name, *(-cross_val_score(one, x, y, cv=folds, scoring="neg_log_loss").mean() for one in both)
+    if bench.table:
+        path, target = bench.table
+        seconds, model = clock(1, bnlang.discover, path, target=target)
+        ours, naive = (
+            model.evaluate(path, target, folds=5, method="auto"),
+            bnlang.discover(path, target=target, method="naive"),
+        )
+        yield f"table ({seconds:.1f} s), against naive", ours.log_loss, naive.evaluate(path, target, folds=5).log_loss
+
+
+WORKLOADS = [classify, one_row, auto]

@@ -1,0 +1,62 @@
+"""Every example in the README and the manual runs, in a folder that holds a copy of `examples/`."""
+
+import doctest
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import bnlang
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
+
+
+def run_model(_, text, namespace):
+    assert all(bnlang.loads(text).check())
+    if named := re.match(r"# (\S+\.bn)\n", text):
+        Path(named[1]).write_text(text, "utf-8")
+
+
+def save_data(name, text, namespace):
+    Path(name).write_text(text, "utf-8")
+
+
+def run_console(_, text, namespace):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment["PYTHONUNBUFFERED"] = "1"  # so that notes and results come in the order that a terminal shows
+    for command, expected in re.findall(r"^\$ ((?:.*\\\n)*.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
+        done = subprocess.run(
+            ["bash", "-c", command], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", env=environment
+        )
+        assert doctest.OutputChecker().check_output(expected, done.stdout, FLAGS), f"$ {command}\n{done.stdout}"
+
+
+def run_python(_, text, namespace):
+    test = doctest.DocTestParser().get_doctest(text, namespace, "example", None, 0)
+    assert not doctest.DocTestRunner(optionflags=FLAGS).run(test, clear_globs=False).failed
+    namespace.update(test.globs)
+
+
+RUNNERS = {"bn": run_model, "csv": save_data, "console": run_console, "pycon": run_python}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_examples_run(page, tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for kind, name, text in re.findall(r"^```(\w*) ?(.*)\n((?:.*\n)*?)```$", page.read_text("utf-8"), re.MULTILINE):
+        if kind not in ("text", "sh"):
+            RUNNERS[kind](name, text, namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#\s]+)[^)]*\)", page.read_text("utf-8")):
+        assert (page.parent / target).exists(), target
