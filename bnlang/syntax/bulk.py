@@ -7,8 +7,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -19,11 +20,13 @@ from bnlang.syntax.spelling import spell
 Fields = tuple[np.ndarray, ...]  # those of a kind of cell, each as an array over many cells
 
 _ROW = re.compile(r'\n *([^:"]*(?:"[^"]*"[^:"]*)*): *((?:counts )?\[[^\]]*|normal\([^)]*|"[^"]*"|[^\s#]+)')
-_MAY_UNDERFLOW = re.compile(r"e-0*[1-9][0-9][0-9]")
+_MAY_UNDERFLOW = re.compile(r"e-0*(?:[2-9]|[1-9][0-9])[0-9][0-9]")
 
 
 def decode_rows(text: str, child: Variable, parents: Sequence[Variable]) -> Fields | None:
     """Each field of the cells, with an axis for each parent in front."""
+    if _MAY_UNDERFLOW.search(text) or "0" * 100 in text:
+        return None
     keys, cells = zip(*_ROW.findall(text))
     distinct = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
     try:
@@ -36,26 +39,34 @@ def decode_rows(text: str, child: Variable, parents: Sequence[Variable]) -> Fiel
 
 def _discrete_cells(child: Variable, cells: list[str]) -> Fields:
     width = len(child.states)
-    lists = [cell.partition("[")[2] if cell.startswith(("[", "counts [")) else _certain(child, cell) for cell in cells]
-    if {text.count(",") for text in lists} != {width - 1}:
-        raise ValueError
-    values = _numbers(",".join(lists)).reshape(-1, width)
+    lists = {row: cell.partition("[")[2] for row, cell in enumerate(cells) if cell.startswith(("[", "counts ["))}
     counted = [cell.startswith("counts [") for cell in cells]
-    if all(counted):
-        if not 0 <= values.min() <= values.max() < math.inf:
-            raise ValueError
-        return values, np.array(counted)
-    if any(counted) or bad_rows(values).any():
+    if any(text.count(",") != width - 1 for text in lists.values()):
         raise ValueError
-    return rescaled(values), np.array(counted)
+    written = _numbers(lists.values(), width)
+    if all(counted):
+        if not 0 <= written.min() <= written.max() < math.inf:
+            raise ValueError
+    elif any(counted) or bad_rows(written).any():
+        raise ValueError
+    else:
+        written = rescaled(written)
+    if len(lists) == len(cells):
+        return written, np.array(counted)
+    values, index = np.zeros((len(cells), width)), _indices(child.states)
+    values[list(lists)] = written
+    for row, cell in enumerate(cells):
+        if row not in lists:
+            values[row, index[cell]] = 1
+    return values, np.array(counted)
 
 
 def _normal_cells(cells: list[str]) -> Fields:
     """Of one variable, with no real parents."""
     if not all(cell.startswith("normal(") for cell in cells):
         raise ValueError
-    text = ",".join(cell if ", n=" in cell else f"{cell}, n=nan" for cell in cells)
-    rows = _numbers(text.replace("normal(mean=", "").replace("var=", "").replace("n=", "")).reshape(-1, 3)
+    whole = (cell if ", n=" in cell else f"{cell}, n=nan" for cell in cells)
+    rows = _numbers((cell.replace("normal(mean=", "").replace("var=", "").replace("n=", "") for cell in whole), 3)
     if np.isinf(rows).any() or (rows[:, 1:] < 0).any():
         raise ValueError
     return rows[:, :1], np.empty((len(rows), 1, 0)), rows[:, 1:2, None], rows[:, 2]
@@ -81,15 +92,8 @@ def _taken(keys: Sequence[str], cells: list[int], parents: Sequence[Variable]) -
     return taken.reshape([len(index) for index in indices])
 
 
-def _numbers(text: str) -> np.ndarray:
-    if _MAY_UNDERFLOW.search(text) or "0" * 200 in text:
-        raise ValueError
-    return np.fromiter(map(float, text.split(",")), float)
-
-
-def _certain(child: Variable, state: str) -> str:
-    index = _indices(child.states)[state]
-    return "0," * index + "1" + ",0" * (len(child.states) - index - 1)
+def _numbers(rows: Iterable[str], width: int) -> np.ndarray:
+    return np.fromiter(map(float, chain.from_iterable(row.split(",") for row in rows)), float).reshape(-1, width)
 
 
 @lru_cache(maxsize=256)

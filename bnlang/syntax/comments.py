@@ -11,15 +11,13 @@ from bnlang.network import DiscreteTable, Prior
 from bnlang.network.labels import canonical_label
 from bnlang.syntax.layout import Line, aligned
 from bnlang.syntax.passages import probability_notes
-from bnlang.syntax.source import Source, Span
+from bnlang.syntax.source import QUOTED, Source, Span
 
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e[-+]?[0-9]+)?"
 _NOTE = rf"#= {_NUMBER}(?:, {_NUMBER})*(?= *(?:#|$))"  # the writer's own; any other comment is the author's
-_COMMENTED = re.compile(r'^((?:"(?:[^"\\\n]|\\.)*"|[^"#\n])*)(#.*)', re.MULTILINE)
+_COMMENTED = re.compile(rf'^((?:{QUOTED}|[^"#\n])*)(#.*)', re.MULTILINE)
 _OWN_NOTE = re.compile(rf"{_NOTE} *")
-_NOTED_COUNTS = re.compile(
-    rf'"(?:[^"\\\n]|\\.)*"|counts *\[((?: *{_NUMBER} *,)* *{_NUMBER} *)\] *({_NOTE})|#.*', re.MULTILINE
-)
+_NOTED_COUNTS = re.compile(rf"{QUOTED}|counts *\[((?: *{_NUMBER} *,)* *{_NUMBER} *)\][ \t]*({_NOTE})|#.*", re.MULTILINE)
 _KEY_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*)"|([^\s,:=]+|[:=])')
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 from bnlang.network import Loss, Table, Variable
@@ -11,7 +11,7 @@ from bnlang.network.tables import checked_prior
 from bnlang.syntax.headers import Header, read_header
 from bnlang.syntax.losses import read_loss
 from bnlang.syntax.source import Mistake, Source, Spanned, at
-from bnlang.syntax.structure import Arrows, Structure
+from bnlang.syntax.structure import Arrows, Earlier, Structure
 from bnlang.syntax.tables import TableReader
 from bnlang.syntax.tree import LossText, Setting, Statement, TableText, Word
 from bnlang.syntax.values import Scope, number_of, shown
@@ -27,19 +27,15 @@ class Definitions(NamedTuple):
     doubtful: set[str]  # names in statements that have mistakes
 
 
-def read_definitions(
-    source: Source,
-    statements: Sequence[Statement],
-    known: Mapping[str, Variable],
-    known_parents: Mapping[str, Sequence[str]],
-) -> Definitions:
+def read_definitions(source: Source, statements: Sequence[Statement], earlier: Earlier) -> Definitions:
     firsts = _Firsts(source)
     found = (source.attempt(text, read_header, text) for text in statements if isinstance(text, TableText))
     headers = [header for header in found if header and firsts.are("table", header.children)]
-    structure = Structure(source, known)
+    structure = Structure(source, earlier)
     structure.read(statements, headers)
-    structure.check(headers, known_parents)
-    scope = Scope(ChainMap(structure.variables, known) if known else structure.variables, structure.doubtful)  # type: ignore[arg-type]
+    structure.check(headers)
+    known = ChainMap(structure.variables, earlier.variables)  # type: ignore[arg-type]
+    scope = Scope(known if earlier.variables else structure.variables, structure.doubtful)
     losses, settings = {}, {}
     for text in statements:
         if isinstance(text, LossText) and firsts.are("loss block", [text.name]):

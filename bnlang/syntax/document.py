@@ -11,7 +11,7 @@ from bnlang.syntax.definitions import read_definitions
 from bnlang.syntax.parser import parse_evidence, parse_statements
 from bnlang.syntax.questions import QuestionReader
 from bnlang.syntax.source import Source, Span
-from bnlang.syntax.structure import break_cycles
+from bnlang.syntax.structure import Earlier, break_cycles
 from bnlang.syntax.tree import Assert, Broken, Question, Statement
 from bnlang.syntax.values import Scope
 
@@ -53,7 +53,7 @@ def read_model(text: str, file: str = "<text>") -> Document:
 
 
 def read_document(source: Source, statements: Sequence[Statement]) -> Document:
-    found = read_definitions(source, statements, {}, {})
+    found = read_definitions(source, statements, Earlier())
     parents = {name: tuple(found.parents.get(name, ())) for name in found.variables}
     break_cycles(source, parents, found.parents)
     network = Network(found.variables, parents, found.tables, found.losses, **found.settings)

@@ -13,7 +13,7 @@ from bnlang.syntax.definitions import Definitions, read_definitions
 from bnlang.syntax.parser import parse_statements
 from bnlang.syntax.questions import QuestionReader
 from bnlang.syntax.source import Source
-from bnlang.syntax.structure import break_cycles, real_parent_error
+from bnlang.syntax.structure import Earlier, break_cycles, real_parent_error
 from bnlang.syntax.tree import Assert, Declaration, LossText, Question, Relation, Setting, Statement, TableText, Word
 from bnlang.syntax.values import Scope, shown
 
@@ -32,6 +32,7 @@ class Draft:
         self.lost: list[str] = []  # what the changes have cost, in words
         # Never undone: it holds every edge that there is, and perhaps some that there were.
         self._children = defaultdict(list, {name: list(children) for name, children in network.children.items()})
+        self._unlinked = dict.fromkeys(name for name in network.variables if not self._is_linked(name))
         self._kept: Network | None = network
         self._network: Network | None = network
 
@@ -44,6 +45,11 @@ class Draft:
         return self._network
 
     def keep(self) -> None:
+        for child, parents in self.parents.maps[0].items():
+            if not self._is_linked(child):
+                self._unlinked[child] = None
+            for name in (child, *parents) if parents else ():
+                self._unlinked.pop(name, None)
         for part in self._parts():
             part.maps[1].update(part.maps[0])
         self._kept = self._network
@@ -62,7 +68,7 @@ class Draft:
     def _add(self, source: Source, statements: Sequence[Statement]) -> Iterator[tuple[Network, Query | Assertion]]:
         questions = [text for text in statements if isinstance(text, Question | Assert)]
         if len(questions) < len(statements):
-            found = read_definitions(source, statements, self.variables, self.parents)
+            found = read_definitions(source, statements, Earlier(self.variables, self.parents, self._unlinked))
             self._network = None
             self._merge(source, found)
             doubtful = found.doubtful
@@ -125,21 +131,27 @@ class Draft:
     def _forget_numbers(self, name: str, found: Definitions) -> None:
         """Numbers are bound to the states that they were written for."""
         for child in (name, *self._children_of(name)):
-            self._open(child, found)
+            self._open(child, found, keep_joint=child != name)
         if self.losses.get(name) and name not in found.losses:
             self.lost.append(f"the loss block of {shown(name)}")
             self.losses[name] = None
 
-    def _open(self, name: str, found: Definitions) -> None:
-        """Leave a table's variables with an open one each, and the same parents."""
+    def _open(self, name: str, found: Definitions, keep_joint: bool = False) -> None:
+        """Leave a table's variables with the parents in its header, and no numbers."""
         table = self.tables.get(name)
         if table is None:
             return
         if not isinstance(table, OpenTable) and any(child not in found.tables for child in table.children):
             self.lost.append(f"the table {table}")
+        if keep_joint and not any(self.variables[parent].is_real for parent in table.parents):
+            self.tables.update(dict.fromkeys(table.children, OpenTable(table.children, table.parents)))
+            return
         for child in table.children:
             self.tables[child] = OpenTable((child,), table.parents)
             self.parents[child] = table.parents
+
+    def _is_linked(self, name: str) -> bool:
+        return bool(self.parents[name]) or any(name in self.parents.get(child, ()) for child in self._children[name])
 
     def _children_of(self, name: str) -> list[str]:
         return [child for child in dict.fromkeys(self._children[name]) if name in self.parents.get(child, ())]

@@ -24,8 +24,12 @@ def aligned(lines: Sequence[Line]) -> list[str]:
     """The lines, with their trailing comments in a column."""
     if not any(line.comment for line in lines):
         return [line.code for line in lines]
-    codes = iter(padded([line.code for line in lines if line.comment and line.code.strip()]))
-    return [f"{next(codes)}  {comment}" if comment and code.strip() else code + comment for code, comment, _ in lines]
+    in_column = [code for code, comment, _ in lines if comment and code.strip(" }") and not code.endswith("{")]
+    codes = dict(zip(in_column, padded(in_column)))
+    return [
+        f"{codes.get(code, code)}  {comment}" if comment and code.strip() else code + comment
+        for code, comment, _ in lines
+    ]
 
 
 def padded(texts: Sequence[str]) -> list[str]:

@@ -8,15 +8,18 @@ from typing import Any
 
 from lark import Token, UnexpectedToken
 
+from bnlang.errors import TooLarge
+from bnlang.network.variables import MAX_STATES
 from bnlang.syntax import recovery
 from bnlang.syntax.lexer import CLOSERS, LINE_END, TEXT_END, language
-from bnlang.syntax.source import Mistake, Source, Span, plain_form
+from bnlang.syntax.source import QUOTED, Mistake, Silenced, Source, Span, plain_form
 from bnlang.syntax.tree import Block, Broken, Node, PlainRows, Row, Statement
 
 _NOT_BLANK = re.compile(r"[^ \t\n]")
 _NESTING = {
     f"{side}_{shape}": step for side, step in (("OPEN", 1), ("CLOSE", -1)) for shape in ("ROUND", "SQUARE", "CURLY")
 }
+_MANY_STATES = rf'(?:(?>(?:[^",{{}}#]+|{QUOTED}|#.*)*),){{{MAX_STATES + 1}}}'
 _END = Token("$END", "")
 
 
@@ -94,6 +97,8 @@ def _parse(source: Source, start: int, rule: str) -> tuple[Any, int]:
                 parser.feed_token(Token("BLOCK", block))  # first, as it may yet prove out of place
                 _fill(source, block)
                 return parser.feed_token(_END), _after_block(source, block)
+            if kind == "OPEN_CURLY" and seen[0].type == "VAR":
+                _refuse_many_states(source, token)
             parser.feed_token(token)
             depth += _NESTING.get(kind, 0)
             if depth > recovery.DEEPEST:
@@ -106,6 +111,14 @@ def _parse(source: Source, start: int, rule: str) -> tuple[Any, int]:
         end, mistake = recovery.resume(source, start, rule), found
     source.report(mistake.span, mistake)
     return None, end
+
+
+def _refuse_many_states(source: Source, opener: Token) -> None:
+    """End the reading at once, as parsing such a list would take the time and memory that the limit is there to save."""
+    if re.compile(_MANY_STATES).match(source.plain, recovery.span_of(opener).end):
+        mend = "group its labels, or declare it `in real` or `in bins`"
+        source.report(recovery.span_of(opener), TooLarge(f"a variable may have {MAX_STATES:,} states at most", mend))
+        raise Silenced
 
 
 def _key_goes_on(seen: list[Token]) -> bool:

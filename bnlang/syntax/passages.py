@@ -64,7 +64,7 @@ def _discrete(network: Network, table: DiscreteTable) -> list[Line]:
     if len(rows) < LONG_TABLE:
         cells = _discrete_cells(network, table, rows, counted)
         return block(_header(table), _keys(parents), cells) if parents else [_one_cell(table, cells[0])]
-    whole_rows = np.column_stack([rows, counted]).copy().view(f"V{8 * (len(child.states) + 1)}").ravel()
+    whole_rows = np.ascontiguousarray(np.column_stack([rows, counted])).view(f"V{8 * (len(child.states) + 1)}").ravel()
     _, firsts, kinds, repeats = np.unique(whole_rows, return_index=True, return_inverse=True, return_counts=True)
     cells = _discrete_cells(network, table, rows[firsts], counted[firsts])
     if len(cells) == 1:

@@ -11,7 +11,7 @@ from lark import Token
 from bnlang.errors import clipped
 from bnlang.network.labels import normal_name
 from bnlang.syntax.lexer import CLOSERS, LINE_END, STRAY, TEXT_END, language
-from bnlang.syntax.source import Mistake, Source, Span
+from bnlang.syntax.source import QUOTED, Mistake, Source, Span
 from bnlang.syntax.tree import LABEL
 
 DEEPEST = 8
@@ -26,8 +26,8 @@ _FORMS = {
     "assert": "assert P(x=a) ~= 0.5",
 }
 _STATEMENT_START = (
-    rf'[ \t]*(?:(?:{"|".join(_FORMS)}) +(?!in )[\w"]|(?:P|MAP|decide|independen\w+|explain|information|sensitivity) *\('
-    r'|(?:"[^"\n]*"|[^\n"#:])*->)'
+    rf'[ \t]*(?:(?:{"|".join(_FORMS)}) +(?!in\b)[\w"]|(?:P|MAP|decide|independen\w+|explain|information|sensitivity) *\('
+    rf'|(?:{QUOTED}|[^\n"#:])*->)'
 )
 _LOOKALIKES = dict(zip("→⟶≠≤≥≈∼−–—×÷∈∣", ["->", "->", "!=", "<=", ">=", "~=", "~", "-", "-", "-", "*", "/", "in", "|"]))
 _STRAY_MENDS = {

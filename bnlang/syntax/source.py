@@ -9,11 +9,12 @@ from typing import NamedTuple, Protocol, TypeVar
 from bnlang.errors import BnError, Place, Problem, TooLarge
 
 MOST_MISTAKES = 50
+QUOTED = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'  # a pattern, for those that must step over names in quotes
 T = TypeVar("T")
 
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F) if not chr(code).isalpha()}
 _ASCII_FORMS = _FULL_WIDTH | dict(zip("【】“”、。《》\ufeff", '[]"",.<> '))
-_PIECES = r'("(?:[^"\\\n]|\\.)*"?|#.*)|[“”＂]((?:[^"“”＂\\\n]|\\.)*)(["“”＂])?|＃(.*)|(?:(?![“”＂＃])[^\x00-\x7f])+'
+_PIECES = rf'({QUOTED}?|#.*)|[“”＂]((?:[^"“”＂\\\n]|\\.)*)(["“”＂])?|＃(.*)|(?:(?![“”＂＃])[^\x00-\x7f])+'
 
 
 class Spanned(Protocol):
@@ -94,7 +95,7 @@ class Source:
         text = self.text[span.start : span.end]
         if "\n" not in self.plain[span.start : span.end]:
             return text
-        gaps = re.compile(r'("(?:[^"\\]|\\.)*")|(?:\s|#.*)+')
+        gaps = re.compile(rf"({QUOTED})|(?:\s|#.*)+")
         return gaps.sub(lambda found: found[1] or " ", self.plain[span.start : span.end])
 
     def line_number(self, offset: int) -> int:

@@ -88,7 +88,9 @@ class _Splice:
                     offset = self._before(text) if offset is None else offset
                     undeclared.setdefault(name, offset)
         added = [variable for name, variable in self.new.variables.items() if name not in self.old.variables]
-        if added or any(self.new.variables[name].kind is not Kind.OPEN for name in undeclared):
+        if self.new.parents != self.old.parents or any(
+            self.new.variables[name].kind is not Kind.OPEN for name in undeclared
+        ):
             for offset, names in groupby(undeclared, undeclared.__getitem__):
                 self.insert(offset, declarations(self.new.variables[name] for name in names), apart=not declared)
                 self.declared_to = max(self.declared_to, offset)
@@ -191,7 +193,7 @@ class _Splice:
         return max(self.declared_to, self._after(Edges))
 
     def _after(self, *kinds: type) -> int:
-        """The start of the line after the last statement of these kinds; with none, a place under the opening comments."""
+        """The line under the last statement of these kinds; with none, a line under the opening comments."""
         last = next((text for text in reversed(self.statements) if isinstance(text, kinds)), None)
         if last:
             return self._below(last)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 from bnlang.errors import BnError, TooLarge, listing
 from bnlang.network import Kind, Variable
@@ -19,12 +20,20 @@ MAX_EDGES = 10**7
 Arrows = dict[str, dict[str, Spanned]]  # by child and parent: where the edge is written
 
 
-class Structure:
-    """What one text says about variables and edges. `known` are the variables that were there before it."""
+class Earlier(NamedTuple):
+    """What is there before a text: for a file, nothing."""
 
-    def __init__(self, source: Source, known: Mapping[str, Variable]) -> None:
+    variables: Mapping[str, Variable] = {}
+    parents: Mapping[str, Sequence[str]] = {}
+    unlinked: Collection[str] = ()  # the variables that have no edges
+
+
+class Structure:
+    """What one text says about variables and edges."""
+
+    def __init__(self, source: Source, earlier: Earlier) -> None:
         self.source = source
-        self.known = known
+        self.earlier = earlier
         self.variables: dict[str, Variable] = {}  # the new and the redeclared, in order
         self.places: dict[str, Word] = {}
         self.declared: dict[str, Word] = {}
@@ -43,19 +52,18 @@ class Structure:
         for header in headers:
             self.source.attempt(header.table.header, self._add_header, header)
 
-    def check(self, headers: Sequence[Header], earlier: Mapping[str, Sequence[str]]) -> None:
-        """`earlier` are the parents from before this text, which its arrows need not repeat."""
+    def check(self, headers: Sequence[Header]) -> None:
         for header in headers:
-            self._check_agreement(header, earlier)
+            self._check_agreement(header)
         for child, parents in self.parents.items():
             if self.variable(child).kind in (Kind.DISCRETE, Kind.BINS):
                 for parent, span in parents.items():
                     if self.variable(parent).is_real:
                         self.source.report(span, real_parent_error(parent, child))
-        self._check_spelling({word.text for header in headers for word in header.children}, earlier)
+        self._check_spelling({word.text for header in headers for word in header.children})
 
     def variable(self, name: str) -> Variable:
-        return self.variables.get(name) or self.known.get(name) or Variable(name)
+        return self.variables.get(name) or self.earlier.variables.get(name) or Variable(name)
 
     def _read_variables(self, statements: Sequence[Statement], headers: Sequence[Header]) -> None:
         found: dict[str, Variable] = {}
@@ -68,7 +76,7 @@ class Structure:
             elif isinstance(statement, Broken):
                 self.doubtful |= statement.names
         for word in sorted(mentions):
-            if word.text not in self.declared and word.text not in self.known:
+            if word.text not in self.declared and word.text not in self.earlier.variables:
                 self._implied.setdefault(word.text, word)
         self.places = {word.text: word for word in sorted([*self.declared.values(), *self._implied.values()])}
         self.variables = {name: found.get(name) or Variable(name) for name in self.places}
@@ -101,7 +109,9 @@ class Structure:
             children: Sequence[tuple[str, Spanned]] = [(word.text, word) for word in right]
             if right[0].kind == "*":
                 sources = {word.text for word in left}
-                children = [(name, right[0]) for name in {**self.known, **self.variables} if name not in sources]
+                children = [
+                    (name, right[0]) for name in {**self.earlier.variables, **self.variables} if name not in sources
+                ]
                 if not children and not self.doubtful:
                     mend = (
                         "declare the features with `var`, or take them from data with `bnlang discover --method naive`"
@@ -124,7 +134,7 @@ class Structure:
             raise TooLarge("this brings the model past 10^7 edges, which is the limit", "give it fewer")
         self._edge_count += count
 
-    def _check_agreement(self, header: Header, earlier: Mapping[str, Sequence[str]]) -> None:
+    def _check_agreement(self, header: Header) -> None:
         members = {word.text for word in header.children}
         for child in header.children:
             arrows, name = self.arrows.get(child.text), shown(child.text)
@@ -137,24 +147,23 @@ class Structure:
                     header.table.header, cause, f"add to the header, or change the arrows (line {line})"
                 )
             elif not arrows.keys() <= members and child.text not in self.doubtful:
-                drawn = {*arrows, *earlier.get(child.text, ())}
+                drawn = {*arrows, *self.earlier.parents.get(child.text, ())}
                 if lacking := [word for word in header.parents if word.text not in drawn and word.text in self]:
                     names = listing([shown(word.text) for word in lacking])
                     cause = f"the arrows to {name} (line {line}) do not include {names}"
                     self.source.complain(lacking[0], cause, f"add `{names} -> {name}`, or change the header")
 
     def __contains__(self, name: str) -> bool:
-        return name in self.variables or name in self.known
+        return name in self.variables or name in self.earlier.variables
 
-    def _check_spelling(self, tabled: set[str], earlier: Mapping[str, Sequence[str]]) -> None:
+    def _check_spelling(self, tabled: set[str]) -> None:
         """A name that only edges have is likely a slip if it is close to a declared variable that no edge has."""
         suspects = [word for name, word in self._implied.items() if name not in tabled and name not in self.doubtful]
         if not suspects:
             return
         linked = {name for child, parents in self.parents.items() if parents for name in (child, *parents)}
-        lonely = [
-            name for name in self.declared if name not in linked and name not in self.doubtful and not earlier.get(name)
-        ]
+        new = (name for name in self.declared if name not in self.earlier.variables)
+        lonely = [name for name in (*self.earlier.unlinked, *new) if name not in linked and name not in self.doubtful]
         index = {key: name for name in reversed(lonely) for key in _edit_keys(name, declared=True)}
         for word in suspects:
             if near := next((index[key] for key in _edit_keys(word.text, declared=False) if key in index), None):

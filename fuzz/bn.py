@@ -1,0 +1,75 @@
+"""Fuzz the .bn reader with atheris, starting from the project's own models.
+
+    python fuzz/bn.py models -max_total_time=600
+    python fuzz/bn.py queries -max_total_time=600
+
+Any input must give a result or a BnError. A model must also be written in a form that reads back the same.
+"""
+
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import atheris
+
+with atheris.instrument_imports(include=["bnlang"]):
+    import bnlang.syntax.splice
+    from bnlang import BnError, Interpreter, load
+    from bnlang.syntax import is_complete, read_evidence, read_model, write_model
+
+ROOT = Path(__file__).parent.parent
+MODELS = sorted([*ROOT.glob("examples/**/*.bn"), *ROOT.glob("tests/**/*.bn")])
+SAVED = load(ROOT / "tests/saved/release-0.1.bn")
+
+
+def try_model(data: bytes) -> None:
+    text = data.decode(errors="replace")
+    is_complete(text)
+    try:
+        document = read_model(text)
+    except BnError as error:
+        str(error)
+        return
+    network = document.network
+    written = write_model(network)
+    assert write_model(read_model(written).network) == written
+    copies = {table: replace(table) for table in network.families}  # so that each is spliced in anew
+    rewritten = replace(network, tables={name: copies[table] for name, table in network.tables.items()})
+    assert write_model(read_model(write_model(rewritten, document)).network) == written
+
+
+def try_query(data: bytes) -> None:
+    text = data.decode(errors="replace")
+    with suppress(BnError):
+        read_evidence(text.partition("|")[2].removesuffix(")"), SAVED.network)
+    with suppress(BnError):
+        SAVED.query(text).to_json()
+    interpreter = Interpreter(SAVED)
+    try:
+        interpreter.run(text)
+    except BnError as error:
+        str(error)
+        assert interpreter.model.network is SAVED.network
+    read_model(interpreter.model.dumps())
+
+
+def main() -> None:
+    target, *options = sys.argv[1:]
+    texts = [path.read_bytes() for path in MODELS]
+    seeds = texts if target == "models" else [line for text in texts for line in text.splitlines()]
+    warnings.simplefilter("error")
+    bnlang.reporting.notes.disabled = True
+    with tempfile.TemporaryDirectory() as corpus:
+        for number, seed in enumerate(seeds):
+            Path(corpus, str(number)).write_bytes(seed)
+        atheris.Setup(
+            [sys.argv[0], corpus, "-timeout=20", *options], {"models": try_model, "queries": try_query}[target]
+        )
+        atheris.Fuzz()
+
+
+if __name__ == "__main__":
+    main()
