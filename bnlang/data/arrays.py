@@ -38,15 +38,27 @@ def labelled(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(to_array(codes, codes < 0), strings(labels), safe=False)
 
 
-def whole(column: pa.ChunkedArray) -> pa.Array:
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """In one piece, and with one type for all text."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    is_other_text = pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type)
+    return column.cast(pa.string()) if is_other_text else column
 
 
 def joined_text(array: pa.Array) -> pa.Buffer:
     """The bytes of all of a string array's cells, end to end."""
+    if array.null_count == len(array):
+        return pa.py_buffer(b"")
     _, offsets, data = array.buffers()
     start, stop = np.frombuffer(offsets, np.int32)[[array.offset, array.offset + len(array)]].tolist()
     return data[start:stop]
+
+
+def holds(array: pa.Array, characters: str) -> bool:
+    """Whether any cell has any of these ASCII characters. It is far faster than a look at each cell."""
+    content = joined_text(array).to_pybytes()
+    return any(character in content for character in characters.encode())
 
 
 def _bits(flags: np.ndarray) -> pa.Buffer:

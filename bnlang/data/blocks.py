@@ -5,11 +5,15 @@ from __future__ import annotations
 import codecs
 import gzip
 import io
+import os
 import re
+import shutil
+import tempfile
+import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -51,6 +55,8 @@ class Text(NamedTuple):
         while following:
             (content, progress), following = following, next(reads, None)
             content = waiting + content
+            if start == 0 and content.startswith(codecs.BOM_UTF8):
+                content, start = content[3:], 3
             end = _end_of_rows(content, separator) if following else len(content)
             is_last = following is None and self.stop is None
             if len(content) - end > MAX_ROW_BYTES or (is_last and _open_quote(content, end, separator) is not None):
@@ -76,9 +82,9 @@ class Text(NamedTuple):
             while content := stream.read(size if self.stop is None else min(size, self.stop - stored.tell())):
                 yield content, stored.tell() - self.start
 
-    def decoded(self, content: bytes, line: int, *, whole: bool = True) -> str:
+    def decoded(self, content: bytes, line: int) -> str:
         try:
-            return codecs.getincrementaldecoder("utf-8")().decode(content, whole)
+            return content.decode()
         except UnicodeDecodeError as error:
             raise Rows(self.name, line + count_lines(content[: error.start])).error(0, *self._undecodable()) from None
 
@@ -96,6 +102,16 @@ class Text(NamedTuple):
             raise DataError(f"this archive is damaged: {error}", place=Place(self.name)) from None
         except OSError as error:
             raise unreadable(self.name, error) from None
+
+
+class Spool:
+    """A pipe can be read only once, so it is copied to a file that lasts as long as this object."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        descriptor, self.path = tempfile.mkstemp(prefix="bnlang-")
+        weakref.finalize(self, os.remove, self.path)
+        with open(descriptor, "wb") as file:
+            shutil.copyfileobj(stream, file, 2**20)
 
 
 def unreadable(name: str, error: OSError) -> BnError:
@@ -136,7 +152,7 @@ def _open_quote(content: bytes, end: int, separator: str) -> int | None:
     first = content.find(b'"', 0, end)
     if first < 0:
         return None
-    mark = separator.encode()
+    mark = re.escape(separator.encode())
     safe = re.compile(rb'[^"\r\n %b]"(?!")' % mark).search(content, max(end - 2**14, 0), end)
     quoted = re.compile(rb'(?<![^\r\n%b]) *+"(?:[^"]++|"")*+("?)' % mark)
     for cell in quoted.finditer(content, safe.end() if safe else max(content.rfind(b"\n", 0, first), 0), end):

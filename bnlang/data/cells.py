@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnlang.data.arrays import labelled, strings, to_array, view
-from bnlang.data.spelling import Decimal, cleaned, plain_number
+from bnlang.data.arrays import holds, labelled, strings, to_array, view
+from bnlang.data.spelling import Decimal, cleaned, decimal_mark, plain_number
 from bnlang.network.labels import NUMBER, canonical_label
 
 FEW = 64  # up to here, a loop in Python beats the fixed cost of Arrow's kernels
@@ -64,6 +64,8 @@ def text_of(value: object) -> str:
         return value
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return ""
+    if isinstance(value, float | np.floating) and value != value:
+        return "NaN"
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return canonical_label(value).removesuffix(" 00:00:00")  # a date is often held as its midnight
@@ -104,6 +106,19 @@ def as_labels(cells: Cells) -> Labels:
     return Labels(view(codes, -1), texts_of(cells.dictionary))
 
 
+def column_mark(cells: Cells, usual: Decimal) -> Decimal:
+    """The decimal mark that a column's own text shows, or else its table's."""
+    if isinstance(cells, pa.Array) and pa.types.is_dictionary(cells.type):
+        cells = cells.dictionary
+    if isinstance(cells, Labels):
+        texts = [text for text in cells.texts if "," in text]
+        return decimal_mark([*texts[:FEW], *cells.texts[:FEW]], usual) if texts or usual == "," else usual
+    if isinstance(cells, pa.Array) and pa.types.is_string(cells.type) and (usual == "," or holds(cells, ",")):
+        with_commas = cells.filter(pc.match_substring(cells, ","))
+        return decimal_mark([*texts_of(with_commas[:FEW]), *texts_of(cells[:FEW])], usual)
+    return usual
+
+
 def as_numbers(cells: Cells, decimal: Decimal, *, padded: bool = True) -> np.ndarray:
     """Each cell as a float64, and NaN where it is no number. `padded` takes `007` for 7."""
     if isinstance(cells, Finite):
@@ -114,7 +129,7 @@ def as_numbers(cells: Cells, decimal: Decimal, *, padded: bool = True) -> np.nda
         if cells.dtype == np.float32:  # by its shortest decimal, or 0.7 would fall below a cut at 0.7
             return view(to_array(cells).cast(pa.string()).cast(pa.float64()))
         return cells.astype(float, copy=False)
-    if isinstance(cells, pa.Array) and _is_text(cells) and len(cells) > FEW:
+    if isinstance(cells, pa.Array) and pa.types.is_string(cells.type) and len(cells) > FEW:
         return _parsed(cells, decimal, padded)
     labels = as_labels(cells)
     if len(labels.texts) > FEW:
@@ -139,10 +154,6 @@ def is_coded(cells: Cells) -> bool:
     return isinstance(cells, Labels) or (isinstance(cells, pa.Array) and pa.types.is_dictionary(cells.type))
 
 
-def _is_text(array: pa.Array) -> bool:
-    return pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
-
-
 def _numbers_as_labels(values: np.ndarray) -> Labels:
     if values.dtype == bool:
         return Labels(values.view(np.int8), ("false", "true"))
@@ -153,7 +164,7 @@ def _numbers_as_labels(values: np.ndarray) -> Labels:
                 (values - low if low else values).astype(np.int8, copy=False), [*map(str, range(low, high + 1))]
             )
     distinct, codes = np.unique(values, return_inverse=True)
-    return Labels(codes, ["NaN" if value != value else canonical_label(value) for value in distinct])
+    return Labels(codes, list(map(text_of, distinct)))
 
 
 def _parsed(texts: pa.Array, decimal: Decimal, padded: bool) -> np.ndarray:

@@ -7,9 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bnlang.data.cells import Cells, Finite, Labels, as_labels, as_numbers, take, texts_of
+from bnlang.data.cells import Cells, Finite, Labels, as_labels, as_numbers, column_mark, take, texts_of
 from bnlang.data.chunks import Chunk, Rows
-from bnlang.data.spelling import Decimal, cleaned, folded, is_ambiguous, is_infinite, is_missing, plain_number
+from bnlang.data.spelling import Decimal, cleaned, folded, is_ambiguous, is_infinite, is_missing, plain_number, quoted
 from bnlang.errors import BnError, clipped, listing, suggestion
 from bnlang.network import Kind, Variable
 from bnlang.network.labels import normal_name
@@ -42,13 +42,15 @@ class Coder:
         """The variable's column of a chunk. Its missing cells are added to `missing`."""
         variable = self.variable
         cells = chunk.cells[variable.name]
+        cells = as_labels(cells) if variable.kind is Kind.DISCRETE else cells
+        decimal = column_mark(cells, chunk.decimal)
         if variable.kind is Kind.DISCRETE:
-            return self._codes(as_labels(cells), chunk.rows, chunk.decimal, missing)
-        values = as_numbers(cells, chunk.decimal)
+            return self._codes(cells, chunk.rows, decimal, missing)
+        values = as_numbers(cells, decimal)
         others = np.flatnonzero(~np.isfinite(values))
         codes = others
         if len(others):
-            codes = self._codes(as_labels(take(cells, others)), chunk.rows.take(others), chunk.decimal, missing)
+            codes = self._codes(as_labels(take(cells, others)), chunk.rows.take(others), decimal, missing)
         if not variable.is_real:
             values = np.searchsorted(variable.cuts, values, "right").astype(code_type(len(variable.states)))
             values[others] = codes
@@ -101,7 +103,7 @@ class Coder:
         return np.maximum(codes, MISSING)
 
     def _mistake(self, label: str, decimal: Decimal, rows: Rows, row: int) -> BnError:
-        variable, shown = self.variable, f'"{clipped(label)}"'
+        variable, shown = self.variable, quoted(label)
         if alike := self._by_folding.get(folded(label)):
             cause = f"{shown} could be any of the states {listing([variable.states[index] for index in alike])}"
             mend = "spell it as one of them"

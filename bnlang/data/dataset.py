@@ -12,6 +12,7 @@ import pyarrow as pa
 from bnlang.data.chunks import Chunk, Origin, Rows
 from bnlang.data.coding import Coder, Missing, as_it_stands
 from bnlang.data.source import Source
+from bnlang.data.spelling import quoted
 from bnlang.data.writing import stored_columns
 from bnlang.errors import BnError, DataError, Place, clipped, listing
 from bnlang.network import Variable
@@ -122,7 +123,7 @@ def describe_missing(missing: Missing) -> str:
     """How many cells were missing, how they were spelled and where: a line for a report, or nothing."""
     spellings: Counter[str] = Counter()
     for (_, spelling), count in missing.items():
-        spellings[f'"{clipped(spelling, 20)}"' if spelling else "empty"] += count
+        spellings[quoted(spelling) if spelling else "empty"] += count
     ranked = sorted(spellings.items(), key=lambda item: (-item[1], item[0]))
     spelled = listing([f"{count:,} {spelling}" for spelling, count in ranked], 6)
     where = listing(dict.fromkeys(name for name, _ in missing), 6)

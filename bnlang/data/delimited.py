@@ -19,7 +19,7 @@ import pyarrow.csv
 
 from bnlang.data import layout
 from bnlang.data.arrays import whole
-from bnlang.data.blocks import Block, Text, line_ends
+from bnlang.data.blocks import Block, Spool, Text, line_ends
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
 from bnlang.data.spelling import decimal_mark
 
@@ -34,8 +34,7 @@ _CODED = pa.dictionary(pa.int32(), pa.string())
 class Delimited(Origin):
     guards_formulas = True
 
-    def __init__(self, text: Text, spool: Any = None) -> None:
-        """`spool` is the temporary folder that holds the text of a stream, and lives as long as this does."""
+    def __init__(self, text: Text, spool: Spool | None = None) -> None:
         self.text, self.name, self.spool, self.size = text, text.name, spool, os.path.getsize(text.path)
         start = self._start()
         stated = re.match(r'"?sep=([^\w\s"]|\t)"?[,;\t]*(?=[\r\n])', start, re.ASCII)  # a hint that Excel takes
@@ -74,14 +73,14 @@ class Delimited(Origin):
 
     def _start(self) -> str:
         """The first lines of the text: enough to show its layout, however wide its rows are."""
-        content = b""
+        content = bytearray()
         for more, _ in self.text.reads(_HEAD_BYTES):
             content += more
             lines = max(content.count(b"\n"), content.count(b"\r")) if b"\n" in more or b"\r" in more else 0
             if lines > 40 or (lines > 4 and len(content) > 2**20) or len(content) > layout.MAX_ROW_BYTES:
                 content = content[: max(content.rfind(b"\n"), content.rfind(b"\r")) + 1 or None]
                 break
-        return self.text.decoded(content, 1).removeprefix("\ufeff")
+        return self.text.decoded(bytes(content), 1).removeprefix("\ufeff")
 
     def _lay_out(self, index: int) -> None:
         self.header, rows = self.head[index], self.head[index + 1 :]
@@ -128,7 +127,7 @@ class Delimited(Origin):
     def _is_tidy(self, block: Block, starts: np.ndarray) -> bool:
         """Whether it has no empty row, no space before a quoted cell, and no row of totals."""
         content, mark = block.content, self.separator.encode()
-        if b'"' in content and mark + b' "' in content:
+        if b'"' in content and b' "' in content and layout.pads(content.decode(), self.separator):
             return False
         if block.is_last and re.match(f'[" ]*(?:{layout.TOTAL})', content[starts[-1] :].decode(), re.IGNORECASE):
             return False
@@ -146,7 +145,7 @@ class Delimited(Origin):
         for record in found:
             layout.check_width(record, width, self.name)
         if block.is_last:
-            layout.refuse_totals(found, self.decimal, self.name, are_all=block.start == 0)
+            layout.refuse_totals(found, self.decimal, self.name, are_all=block.line == 1)
         rows = Rows(self.name, 0, np.array([record.line for record in found]))
         if not found:
             return Chunk({}, 0, rows)

@@ -28,7 +28,7 @@ class Frame(Origin):
         self, names: Sequence[Any], length: int, convert: Callable[[int], Cells], ready: Iterable[Cells] = ()
     ) -> None:
         self.columns, self.length, self.convert, self.ready = _names(names), length, convert, dict(enumerate(ready))
-        self.size = 8 * length * len(names)
+        self.size, self.has_arrow = 8 * length * len(names), False
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         self._prepare(positions)
@@ -47,13 +47,14 @@ class Frame(Origin):
         for at in positions:
             if at not in self.ready:
                 self.ready[at] = self.convert(at)
+                self.has_arrow |= _is_arrow(self.ready[at])
 
     def _chunk(self, positions: Sequence[int], start: int, length: int) -> Chunk:
         cells = self.ready
         if length < self.length:
             cells = {at: cells[at][start : start + length] for at in positions}
-        if pa.ChunkedArray in map(type, cells.values()):
-            cells = {at: whole(column) if type(column) is pa.ChunkedArray else column for at, column in cells.items()}
+        if self.has_arrow:
+            cells = {at: whole(column) if _is_arrow(column) else column for at, column in cells.items()}
         return Chunk(cells, length, Rows(self.name, start))
 
 
@@ -126,8 +127,12 @@ def _from_pandas(frame: Any) -> Frame:
     return Frame([*names, *(frame.index.names[at] for at in levels)], len(frame), convert)
 
 
+def _is_arrow(data: Any) -> bool:
+    return isinstance(data, (pa.Array, pa.ChunkedArray))
+
+
 def _is_column(data: Any) -> bool:
-    return isinstance(data, (list, tuple, range, pa.Array, pa.ChunkedArray)) or len(getattr(data, "shape", ())) == 1
+    return isinstance(data, (list, tuple, range)) or _is_arrow(data) or len(getattr(data, "shape", ())) == 1
 
 
 def _checked(name: object, column: Any, length: int) -> Any:
@@ -144,7 +149,7 @@ def _cells(column: Any) -> Cells:
         return _from_values(column)
     if type(column) is np.ndarray:
         return _from_numpy(column)
-    if isinstance(column, pa.Array | pa.ChunkedArray):
+    if _is_arrow(column):
         return column
     library = type(column).__module__.partition(".")[0]
     if library == "pandas":

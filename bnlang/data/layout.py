@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import re
+import statistics
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
@@ -28,12 +29,18 @@ class Record(NamedTuple):
 def records(text: str, separator: str, first_line: int = 1) -> Iterator[Record]:
     """The rows of some text that are not empty. A lone pair of quotes is a missing cell, as pandas writes it."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=f'{separator} "' in text)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=pads(text, separator))
     line = first_line
     for cells in reader:
         if "".join(cells).strip() or (cells == [""] and '""' in text):
             yield Record(line, cells)
         line = first_line + reader.line_num
+
+
+def pads(text: str, separator: str) -> bool:
+    """Whether spaces stand before a quoted cell, as in `1, "a"`. A doubled quote inside a cell opens none."""
+    mark = re.escape(separator)
+    return ' "' in text and bool(re.search(f'{mark} +"(?!"[^{mark}\\r\\n])', text))
 
 
 def find_separator(text: str) -> str:
@@ -98,15 +105,13 @@ def refuse_totals(rows: Sequence[Record], decimal: Decimal, file: str, *, are_al
 def _is_title(head: Sequence[Record], index: int) -> bool:
     """Whether a row stands above the header: a lone cell, or a short row that is set apart or has names below it."""
     cells, below = head[index].cells, head[index + 1 : index + _TITLE_ROWS]
-    filled, widths = _filled(cells), sorted(_filled(row.cells) for row in below)
-    if not below or filled >= widths[-1] or (filled == widths[-1] - 1 and not cells[0].strip()):
-        return False  # the last: a frame's index is saved with no name
-    if filled == 1:
-        return widths[len(widths) // 2] > 1
-    if cells[0].startswith("# "):
+    filled, usual = _filled(cells), statistics.median_high([_filled(row.cells) for row in below] or [0])
+    if filled >= usual or (filled == usual - 1 and not cells[0].strip()):  # a frame's index is saved with no name
+        return False
+    if filled <= 1 or cells[0].startswith("# "):
         return True
     for row, following in zip(head[index:], below):  # the rest of its paragraph is short too
-        if _filled(following.cells) == widths[-1]:
+        if _filled(following.cells) >= usual:
             is_set_apart = following.line > row.line + 1
             return _are_names(following.cells) and (is_set_apart or _heads_numbers(following, below))
     return False

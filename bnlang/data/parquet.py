@@ -13,6 +13,7 @@ from itertools import accumulate
 import pyarrow as pa
 import pyarrow.parquet
 
+from bnlang.data.arrays import whole
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
 from bnlang.data.frames import chunk_rows
 from bnlang.data.spelling import cleaned
@@ -36,7 +37,7 @@ class Parquet(Origin):
         with self._opened() as file:
             for group, first in self.groups.items():
                 for batch in file.iter_batches(chunk_rows(4 * len(names)), [group], list(dict.fromkeys(names))):
-                    cells = {at: batch.column(self.fields[at]) for at in positions}
+                    cells = {at: whole(batch.column(self.fields[at])) for at in positions}
                     chunk = partial(Chunk, cells, len(batch), Rows(self.name, first))
                     yield Piece(chunk, self.size * len(batch) / self.length)
                     first += len(batch)

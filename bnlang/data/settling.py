@@ -14,7 +14,7 @@ from bnlang.data.coding import UNKNOWN, Coder
 from bnlang.data.dataset import Dataset, check_unknown
 from bnlang.data.quantiles import streamed_cuts
 from bnlang.data.source import Source
-from bnlang.data.spelling import cleaned, folded, is_ambiguous, is_infinite
+from bnlang.data.spelling import cleaned, folded, is_ambiguous, is_infinite, quoted
 from bnlang.data.survey import Contents, Profile, survey
 from bnlang.errors import BnError, DataError, Place, TooLarge, clipped, listing
 from bnlang.network import Kind, Variable
@@ -99,7 +99,7 @@ def _settle(
     opened = [name for name in present if variables[name].kind is Kind.OPEN]
     profiles = survey(source, [*growing, *(name for name in opened if name == target)], opened, weight)
     contents = {name: Contents(profiles[name]) for name in opened}
-    mixed = [name for name in opened if profiles[name].unlisted and not contents[name].is_mostly_numbers]
+    mixed = [name for name in opened if profiles[name].unlisted and not _is_numeric(contents[name])]
     contents |= {name: Contents(profile) for name, profile in survey(source, mixed, (), weight).items()}
 
     left_out = {name: reason for name in opened if name in optional and (reason := _uselessness(contents[name]))}
@@ -144,7 +144,7 @@ def _inferred(name: str, contents: Contents, source: Source, *, is_target: bool)
     if is_target or not (contents.is_mostly_numbers and contents.has_real_numbers):
         return _discrete(name, (), contents, source)
     if contents.words:
-        mend = f"correct the cell, or declare the variable, as in `var {clipped(name)} in real`"
+        mend = f"correct the cell, or declare the variable, as in `var {_written(name)} in real`"
         raise _mistake(source, name, contents.words, "is a word in a column of numbers", mend)
     return Variable(name, Kind.REAL)
 
@@ -166,8 +166,8 @@ def _discrete(name: str, states: tuple[str, ...], contents: Contents, source: So
     for label in labels:
         if (other := seen.setdefault(folded(label), label)) != label:
             how = "case" if label.casefold() == other.casefold() else "spacing or the form of its letters"
-            mend = f"declare the variable, as in `var {clipped(name)} in {{...}}`, with one spelling or with both"
-            raise _mistake(source, name, [label], f'differs only in {how} from "{clipped(other)}"', mend)
+            mend = f"declare the variable, as in `var {_written(name)} in {{...}}`, with one spelling or with both"
+            raise _mistake(source, name, [label], f"differs only in {how} from {quoted(other)}", mend)
     return Variable.discrete(name, [*states, *labels])
 
 
@@ -187,15 +187,17 @@ def _mistake(source: Source, name: str, labels: Collection[str], cause: str, men
         cells = as_labels(chunk.cells[name])
         is_wanted = np.array([*(cleaned(text) in labels for text in cells.texts), False])
         for row in np.flatnonzero(is_wanted[cells.codes])[:1]:
-            return chunk.rows.error(
-                row, f'"{clipped(cleaned(cells.texts[cells.codes[row]]))}" {cause}', mend, column=name
-            )
+            return chunk.rows.error(row, f"{quoted(cleaned(cells.texts[cells.codes[row]]))} {cause}", mend, column=name)
         return None
 
     errors = filter(None, source.whole.select([name]).map(find, "reading"))
     return next(
         errors, DataError(f"in the column {clipped(name)}, {listing(labels)} {cause}", mend, Place(source.name))
     )
+
+
+def _written(name: str) -> str:
+    return clipped(name) if name.isidentifier() else quoted(name)
 
 
 def _report(inferred: Collection[Variable], added: Mapping[str, tuple[str, ...]]) -> None:

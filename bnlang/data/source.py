@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import codecs
 import os
-import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from bnlang import files
-from bnlang.data.blocks import Text, unreadable
-from bnlang.data.cells import as_numbers, texts_of
+from bnlang.data.blocks import Spool, Text, unreadable
+from bnlang.data.cells import as_numbers, column_mark, texts_of
 from bnlang.data.chunks import Chunk, Origin, Piece
 from bnlang.data.delimited import Delimited
 from bnlang.data.frames import frame_of, matrix_frame
@@ -151,7 +149,7 @@ class Selection:
         if self.weight is None or stored.weights is not None:  # the part of a fold brings its own weights
             return Chunk(cells, stored.length, stored.rows, stored.decimal, stored.weights)
         column = stored.cells[positions[self.weight]]
-        weights = as_numbers(column, stored.decimal)
+        weights = as_numbers(column, column_mark(column, stored.decimal))
         for row in np.flatnonzero(~((weights >= 0) & (weights < 1e200)))[:1]:
             text = texts_of(column[row : row + 1])[0].strip()
             cause = f"{clipped(text) or 'an empty cell'} is no weight"
@@ -219,9 +217,9 @@ def _open(path: str, sheet: str | int | None, encoding: str) -> Any:
 
 
 def _spooled(stream: IO[bytes], text: Text) -> Delimited:
-    """A pipe can be read only once, so it is copied to a temporary file."""
-    spool = tempfile.TemporaryDirectory(prefix="bnlang-")
-    path = os.path.join(spool.name, "rows")
-    with open(path, "wb") as file:
-        shutil.copyfileobj(stream, file, 2**20)
-    return Delimited(text._replace(path=path), spool)
+    try:
+        spool = Spool(stream)
+    except OSError as error:
+        cause = f"cannot copy this to a temporary file: {error.strerror or error}"
+        raise DataError(cause, "make room, or set TMPDIR to a folder that has some", Place(text.name)) from None
+    return Delimited(text._replace(path=spool.path), spool)

@@ -7,13 +7,14 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Literal
 
+from bnlang.errors import clipped
 from bnlang.network.labels import NUMBER, normal_name
 
 Decimal = Literal[".", ",", ""]  # a table's decimal mark, which settles 1,234 and 1.234; empty if it shows none
 
 # These two suit both Python's engine and Arrow's. Apostrophes count, so that adding one can always be undone.
 FORMULA = r"^'*[\t\r]*[=+@-]"
-SIGNED_NUMBER = r"^[+-][0-9]*([.,][0-9]+)*\.?([eE][+-]?[0-9]+)?%?$"
+SIGNED_NUMBER = r"^'*[+-][0-9]*([.,][0-9]+)*\.?([eE][+-]?[0-9]+)?%?$"
 
 _NUMERAL = re.compile(r"[+-]?[\d.,][\d.,' ]*(?:[eE][+-]?\d+)?")
 _EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -31,6 +32,12 @@ def cleaned(text: str) -> str:
 def folded(text: str) -> str:
     """What is left to compare once letter case, letter width and kinds of space are ignored."""
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def quoted(label: str) -> str:
+    """For a message: in quotes, and with whatever cannot be seen spelled out."""
+    shown = (character if character.isprintable() else ascii(character)[1:-1] for character in clipped(label))
+    return f'"{"".join(shown)}"'
 
 
 def is_formula(text: str) -> bool:

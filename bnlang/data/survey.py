@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bnlang.data.cells import FEW, Cells, as_labels, as_numbers, is_coded, take
+from bnlang.data.cells import FEW, Cells, as_labels, as_numbers, column_mark, is_coded, take
 from bnlang.data.chunks import Chunk
 from bnlang.data.source import Source
 from bnlang.data.spelling import Decimal, cleaned, is_missing, plain_number
@@ -67,8 +67,9 @@ def number_in(text: str, decimal: Decimal) -> str | None:
 def _profile(cells: Cells, chunk: Chunk, list_numbers: bool) -> Profile:
     profile, weights = Profile(length=chunk.length), chunk.weights
     cells = as_labels(cells) if is_coded(cells) else cells
+    decimal = column_mark(cells, chunk.decimal)
     if not list_numbers and not (is_coded(cells) and len(cells.texts) <= min(MOST_NUMBERS, chunk.length / 2)):
-        numbers = as_numbers(cells, chunk.decimal, padded=False)
+        numbers = as_numbers(cells, decimal, padded=False)
         is_number = np.isfinite(numbers)
         profile.first = _first_of_count(numbers, is_number)
         counted = numbers[is_number if weights is None else is_number & (weights > 0)]
@@ -77,7 +78,7 @@ def _profile(cells: Cells, chunk: Chunk, list_numbers: bool) -> Profile:
             rest = np.flatnonzero(~is_number)
             cells, weights = take(cells, rest), None if weights is None else weights[rest]
     totals = as_labels(cells).totals(weights)
-    profile.texts.update({(text, chunk.decimal): total for text, total in totals.items()})
+    profile.texts.update({(text, decimal): total for text, total in totals.items()})
     return profile
 
 
@@ -104,7 +105,7 @@ class Contents:
                 continue
             self.weight += weight
             if number := number_in(text, decimal):
-                self.numbers[number if decimal == "," else canonical_label(label)] = number
+                self.numbers[canonical_label(label) if float(number) % 1 else number] = number
                 self.number_weight += weight
             else:
                 self.words[label] = decimal

@@ -6,7 +6,6 @@ import copy
 import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
-from itertools import chain
 
 import fastexcel
 import numpy as np
@@ -16,7 +15,7 @@ from bnlang.data.arrays import strings
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
 from bnlang.data.frames import chunk_rows
 from bnlang.data.layout import Record
-from bnlang.data.spelling import decimal_mark, folded
+from bnlang.data.spelling import folded
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
 from bnlang.reporting import notes
 
@@ -52,21 +51,19 @@ class Sheet(Origin):
     def _lay_out(self, index: int) -> None:
         self.header, rows = index, self.records[index + 1 :]
         self.columns, self.size = layout.column_names(self.records[index], rows), len(rows)
-        # Cells that are stored as numbers have points, so a comma in a text cell cannot speak for the sheet.
-        mark = decimal_mark(chain.from_iterable(row.cells for row in rows[:500]))
-        self.decimal = mark if mark == "." else ""
-        layout.refuse_totals(rows, self.decimal, self.name, are_all=True)
+        layout.refuse_totals(rows, "", self.name, are_all=True)
 
     def _chunk(self, rows: Sequence[Record], positions: Sequence[int]) -> Chunk:
         cells = {at: strings([row.cells[at] for row in rows]) for at in positions}
-        return Chunk(cells, len(rows), Rows(self.name, 0, np.array([row.line for row in rows])), self.decimal)
+        return Chunk(cells, len(rows), Rows(self.name, 0, np.array([row.line for row in rows])))
 
 
 def _first_filled(book: fastexcel.ExcelReader, path: str) -> str:
-    """The first sheet that shows anything."""
+    """The first visible sheet that holds a table, and not just a line."""
     names = book.sheet_names
-    sheets = (book.load_sheet(name, header_row=None, n_rows=1) for name in names if len(names) > 1)
-    chosen = next((sheet.name for sheet in sheets if sheet.visible == "visible" and sheet.width), names[0])
+    sheets = (book.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in names if len(names) > 1)
+    tables = (one.name for one in sheets if one.visible == "visible" and one.total_height > 1)
+    chosen = next(tables, names[0])
     if len(names) > 1:
         notes.info("%s has the sheets %s: reading %s (--sheet picks another)", path, listing(names), chosen)
     return chosen

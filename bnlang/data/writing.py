@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnlang import files
-from bnlang.data.arrays import joined_text, labelled, strings, to_array, whole
+from bnlang.data.arrays import holds, joined_text, labelled, strings, to_array, whole
 from bnlang.data.cells import as_arrow, as_labels
 from bnlang.data.chunks import Chunk, Origin
 from bnlang.data.matching import match_columns
@@ -119,10 +119,9 @@ def _spelled(column: pa.Array, separator: str) -> pa.Array:
     text = _as_text(column)
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return text
-    content = joined_text(text).to_pybytes()  # most columns need neither change, which their bytes show at once
-    if _holds(content, "=+-@") and (formulas := _are_formulas(text)).true_count:
+    if holds(text, "=+-@") and (formulas := _are_formulas(text)).true_count:
         text = pc.if_else(formulas, pc.binary_join_element_wise(_APOSTROPHE, text, _NOTHING), text)
-    if _holds(content, special := f'{separator}"\r\n'):
+    if holds(text, special := f'{separator}"\r\n'):
         quoted = pc.binary_join_element_wise(_QUOTE, pc.replace_substring(text, '"', '""'), _QUOTE, _NOTHING)
         text = pc.if_else(pc.match_substring_regex(text, f"[{special}]"), quoted, text)
     return text
@@ -131,7 +130,7 @@ def _spelled(column: pa.Array, separator: str) -> pa.Array:
 def _unguarded(column: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return pa.DictionaryArray.from_arrays(column.indices, _unguarded(column.dictionary), safe=False)
-    if not _holds(joined_text(column).to_pybytes(), "'"):
+    if not holds(column, "'"):
         return column
     rest = pc.utf8_slice_codeunits(column, 1)
     return pc.if_else(pc.and_(pc.starts_with(column, "'"), _are_formulas(rest)), rest, column)
@@ -139,7 +138,3 @@ def _unguarded(column: pa.Array) -> pa.Array:
 
 def _are_formulas(text: pa.Array) -> pa.Array:
     return pc.and_not(pc.match_substring_regex(text, FORMULA), pc.match_substring_regex(text, SIGNED_NUMBER))
-
-
-def _holds(content: bytes, characters: str) -> bool:
-    return any(character in content for character in characters.encode())

@@ -1,0 +1,200 @@
+"""Frames, workbooks and Parquet."""
+
+import datetime
+import decimal
+import pickle
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet
+import pytest
+
+from bnlang.data import Dataset, matrix_source, open_source
+from bnlang.errors import DataError
+from bnlang.network import Variable
+from tests.data.reading import cells, discrete, read, real
+
+DAY, NOON = datetime.date(2024, 1, 2), datetime.datetime(2024, 1, 2, 12)
+COLUMNS = {
+    "text": (["b", None, " a"], ["b", None, "a"]),
+    "whole": ([1, None, -2], ["1", None, "-2"]),
+    "whole floats": ([1.0, float("nan"), 0.0], ["1", None, "0"]),
+    "fraction": ([0.7, None, 2.0], [0.7, None, 2]),
+    "flag": ([True, None, False], ["true", None, "false"]),
+    "day": ([DAY, None, DAY], ["2024-01-02", None, "2024-01-02"]),
+    "time": ([NOON, None, NOON.replace(hour=0)], ["2024-01-02 12:00:00", None, "2024-01-02"]),
+    "decimal": ([decimal.Decimal("1.50"), None, decimal.Decimal(2)], [1.5, None, 2]),
+    "nothing": ([None, None, None], None),
+}
+FRAMES = {
+    "dict": dict,
+    "arrays": lambda columns: {name: np.array(column, object) for name, column in columns.items()},
+    "arrow": pa.table,
+    "arrow in pieces": lambda columns: pa.Table.from_batches(pa.table(columns).to_batches(2)),
+    "arrow stream": lambda columns: pa.table(pl.DataFrame(columns)).to_reader(),
+    "pandas": pd.DataFrame,
+    "pandas objects": lambda columns: pd.DataFrame(columns, dtype=object),
+    "pandas nullable": lambda columns: pd.DataFrame(columns).convert_dtypes(),
+    "pandas on arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
+    "pandas categories": lambda columns: pd.DataFrame(columns).astype("category"),
+    "pandas series": lambda columns: dict(pd.DataFrame(columns).items()),
+    "polars": pl.DataFrame,
+    "polars lazy": pl.LazyFrame,
+}
+
+
+@pytest.mark.parametrize("repeats", [1, 30])
+@pytest.mark.parametrize("frame", FRAMES)
+def test_every_frame_reads_as_a_clean_file_would(frame, repeats):
+    data = FRAMES[frame]({name: given * repeats for name, (given, _) in COLUMNS.items()})
+    assert read(data) == {name: expected * repeats for name, (_, expected) in COLUMNS.items() if expected}
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_parts_of_a_frame_hold_its_rows(frame, small_chunks):
+    source = open_source(FRAMES[frame]({"a": ["x", "y", None] * 20, "b": [0.5, 1.5, 2.5] * 20}))
+    dataset = Dataset(source, discrete(a="yx") | real("b"))
+    parts = pickle.loads(pickle.dumps(dataset.parts()))
+    assert len(parts) == 5
+    assert cells(*parts) == cells(dataset) == {"a": ["x", "y", None] * 20, "b": [0.5, 1.5, 2.5] * 20}
+
+
+@pytest.mark.parametrize(
+    ("column", "states", "expected"),
+    [
+        (pd.Categorical(["y", "n"], ["unused", "y", "n"]), "ny", ["y", "n"]),
+        (pl.Series(["y", None, "n"], dtype=pl.Categorical), "ny", ["y", None, "n"]),
+        (pl.Series(["y", "n"], dtype=pl.Enum(["z", "y", "n"])), "ny", ["y", "n"]),
+        (pa.array(["y", "n", "?"], pa.string_view()), "ny", ["y", "n", None]),
+        ([True, 1, "1.0", 0.0, pd.NA, pd.NaT], [0, 1], ["1", "1", "1", "0", None, None]),
+        (np.array([True, False]), ["TRUE", "False"], ["TRUE", "False"]),
+        (np.array([0.1, 0.7], np.float32), [0.1, 0.7], ["0.1", "0.7"]),
+        (pa.array([0.1, None], pa.float32()), [0.1], ["0.1", None]),
+        (np.array([0.5], np.float16), [0.5], ["0.5"]),
+        (np.array([-128, 127], np.int8), [-128, 127], ["-128", "127"]),
+        (np.array([200, 201], np.uint8), [200, 201], ["200", "201"]),
+        (np.array([2**63 + 1], np.uint64), [2**63, 2**63 + 1], [str(2**63 + 1)]),
+        (pd.array([2**60 + 1, None], "Int64"), [2**60, 2**60 + 1], [str(2**60 + 1), None]),
+        (np.array([1, 2], ">i4"), [1, 2], ["1", "2"]),
+        (np.ma.array([1, 2], mask=[0, 1]), [1, 2], ["1", None]),
+        (np.array([b"y"]), "ny", ["y"]),
+        (pd.cut([1, 3], [0, 2, 4]), ["(0, 2]", "(2, 4]"], ["(0, 2]", "(2, 4]"]),
+        (pd.period_range("2024-01", periods=1, freq="M"), ["2024-01"], ["2024-01"]),
+        (pd.arrays.SparseArray([0, 1]), [0, 1], ["0", "1"]),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_cells_of_any_type_match_states(column, states, expected, repeats):
+    rows = list(range(len(column))) * repeats
+    if isinstance(column, list | pa.Array):
+        column = column * repeats if isinstance(column, list) else pa.chunked_array([column] * repeats)
+    else:
+        column = column[rows]
+    assert read({"a": column}, discrete(a=states)) == {"a": expected * repeats}
+
+
+def test_a_float32_falls_into_the_bin_of_its_decimal():
+    assert read({"x": np.array([0.7], np.float32)}, {"x": Variable.binned("x", [0.7])}) == {"x": [">=0.7"]}
+
+
+def test_a_named_index_is_a_column_and_names_need_not_be_text():
+    frame = pd.DataFrame({0: ["a", "b"], 1.5: [1, 2]}, index=pd.Index(["x", "y"], name="key"))
+    assert read(frame) == {"0": ["a", "b"], "1.5": ["1", "2"], "key": ["x", "y"]}
+    assert list(read(frame.rename_axis(None))) == ["0", "1.5"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"x": [1.0, float("inf")]}, '<data>: row 1, column x: "inf" is not a finite number'),
+        (pd.DataFrame({"x": ["1", "one"]}, index=[7, 2]), 'row 1, column x: "one" is not a number'),
+        ({"x": ["2.345,5", "1.234"]}, "ambiguous"),
+        ({"x": [[1], [2]]}, '"[1]" is not a number'),
+        (pa.table({"x": [[1], [2]]}), '"[1]" is not a number'),
+        (pd.DataFrame([[1, 2]], columns=["x", "x"]), "two columns for x"),
+        ({"x": [1], "y": [1, 2]}, "y has 2 cells, and the first has 1"),
+        ({"x": 1.5}, "must be a list"),
+        ({"x": "abc"}, "must be a list"),
+        ({"x": np.zeros((2, 2))}, "must be a list"),
+        ({"x": []}, "no rows"),
+        (np.zeros((2, 2)), "cannot take ndarray"),
+        (pd.Series([1], name="x"), "cannot take Series"),
+    ],
+)
+def test_mistakes_in_frames(data, message):
+    with pytest.raises(DataError) as raised:
+        read(data, real("x"))
+    assert message in str(raised.value)
+
+
+@pytest.mark.parametrize("dtype", [float, np.float32, np.int64, np.uint8, bool, object, str])
+@pytest.mark.parametrize("top", [2, 250])
+def test_a_matrix_reads_as_its_columns(dtype, top, small_chunks):
+    matrix = np.random.default_rng(0).integers(top, size=(100, 2)).astype(dtype)
+    variables = discrete(a=range(top), y="n") | real("b")
+    columns = {"a": matrix[:, 0].tolist(), "b": matrix[:, 1].tolist(), "y": ["n"] * 100}
+    assert read(matrix_source(matrix, "ab", {"y": columns["y"]}), variables) == read(columns, variables)
+
+
+def test_a_float_matrix_is_not_copied_but_is_checked():
+    matrix = np.full((3, 2), 1e200)
+    (batch,) = Dataset(matrix_source(matrix, "ab"), real("a", "b")).batches()
+    assert np.shares_memory(batch.columns["b"], matrix)
+    matrix[2, 1] = -np.inf
+    with pytest.raises(DataError, match="row 2, column b"):
+        read(matrix_source(matrix, "ab"), real("a", "b"))
+
+
+def workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+def test_a_sheet_with_a_title_and_mixed_columns(tmp_path):
+    rows = [[], [None, "Catch log"], [], [None, "x", "code", "flag", 2024], [None, 1.23456789012e-7, "007", True, DAY]]
+    rows += [[], [None, " 2.5", 7, False, NOON], [None, "#N/A", "seven", None, DAY]]
+    path = workbook(tmp_path / "d.xlsx", cover=[["Notes"]], log=rows)
+    expected = {
+        "x": [1.23456789012e-7, 2.5, None],
+        "code": ["007", "7", "seven"],
+        "flag": ["true", "false", None],
+        "2024": ["2024-01-02", "2024-01-02 12:00:00", "2024-01-02"],
+    }
+    assert read(path) == read(path, sheet="LOG") == read(path, sheet=2) == expected
+    assert open_source(path).columns == tuple(expected)
+    with pytest.raises(DataError, match='sheet log: row 8, column code: "seven" is not a number'):
+        read(path, real("code"))
+    with pytest.raises(DataError, match="did you mean log"):
+        read(path, sheet="logs")
+
+
+def test_an_error_in_a_sheet_is_no_missing_cell(tmp_path):
+    with pytest.raises(DataError, match='row 3, column x: "#DIV/0!" is not a number'):
+        read(workbook(tmp_path / "d.xlsx", log=[["x", "y"], [1, 1], ["#DIV/0!", 1]]), real("x"))
+
+
+def test_parquet(tmp_path):
+    path = tmp_path / "d.parquet"
+    pd.DataFrame({name: given for name, (given, _) in COLUMNS.items()}, index=[7, 2, 5]).to_parquet(
+        path, row_group_size=2
+    )
+    assert read(path) == {name: expected for name, (_, expected) in COLUMNS.items() if expected}
+    parts = pickle.loads(pickle.dumps(Dataset(open_source(path), discrete(text="b")).parts()))
+    assert cells(parts[0]) == {"text": ["b", None]}
+    with pytest.raises(DataError, match="row 3, column text"):
+        cells(parts[1])
+
+
+@pytest.mark.parametrize("name", ["d.xlsx", "d.parquet"])
+def test_a_file_that_is_not_what_its_name_says(saved, name):
+    with pytest.raises(DataError, match="cannot read this as"):
+        read(saved("a,b\n1,2\n", name))

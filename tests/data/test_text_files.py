@@ -1,0 +1,223 @@
+import csv
+import gzip
+import io
+import os
+import pickle
+import random
+import sys
+
+import pytest
+
+from bnlang.data import Dataset, open_source
+from bnlang.errors import DataError
+from tests.data.reading import cells, discrete, read, real
+
+CLEAN = "length,light,fish\n1.5,2,perch\n3,0.25,salmon\n4.5,,perch\n"
+CELLS = {"length": [1.5, 3, 4.5], "light": [2, 0.25, None], "fish": ["perch", "salmon", "perch"]}
+FISH = real("length", "light") | discrete(fish=["perch", "salmon"])
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+FORMS = {
+    "clean": CLEAN,
+    "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "doubled returns": CLEAN.replace("\n", "\r\r\n"),
+    "no last line end": CLEAN.strip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "semicolons and decimal commas": EUROPEAN,
+    "quoted decimal commas": 'length,light,fish\n"1,5",2,perch\n3,"0,25",salmon\n"4,5",,perch\n',
+    "stated separator": "sep=|\n" + CLEAN.replace(",", "|"),
+    "title": "Catch log\n" + CLEAN,
+    "padded title": "Catch log;;\n;;\n" + EUROPEAN,
+    "title with a comma": "Catch log, 2024\n" + CLEAN,
+    "details above": "Exported,2024-01-02\nBy,the lab\n\n" + CLEAN,
+    "comments above": "# one, two\n# three\n" + CLEAN,
+    "groups above": "Size,,Kind\n" + CLEAN,
+    "empty rows": "\n" + CLEAN.replace("\n3", "\n\n,,\n  \n3") + ",,\n\n",
+    "spaces": CLEAN.replace(",", " ,\xa0"),
+    "all quoted": "\ufeff" + "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "spaces before quotes": CLEAN.replace(",perch", ', "perch"'),
+    "separator after each row": CLEAN.replace("\n", ",\n"),
+    "separator after the header": CLEAN.replace("fish", "fish,"),
+    "separator after the data": CLEAN.replace("perch", "perch,").replace("salmon", "salmon,"),
+    "a frame's index": ",length,light,fish\n0,1.5,2,perch\n1,3,0.25,salmon\n2,4.5,,perch\n",
+    "other notations": "length,light,fish\n15e-1,+2.,perch\n３,.25,salmon\n4.50,n/a,perch\n",
+}
+
+
+@pytest.mark.parametrize("variables", [FISH, None], ids=["declared", "found"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, form, variables):
+    assert read(saved(FORMS[form]), variables) == CELLS
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_the_size_of_blocks_changes_nothing(saved, small_chunks, form):
+    assert read(saved(FORMS[form]), FISH) == CELLS
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("x\n1.5\n\n2\n", [1.5, 2]),
+        ("x\n1,5\n2\n3,25\n", [1.5, 2, 3.25]),
+        ('x\n1.5\n""\n2\n', [1.5, None, 2]),
+        ("Lengths\n\nx\n1.5\n", [1.5]),
+        (",x\n0,1.5\n1,2\n", [1.5, 2]),
+        ("x;y\n1,234;a\n", [1.234]),
+        ("x\ty\n1,234\t0,5\n", [1.234]),
+        ('x,y\n"1,234",0.5\n', [1234]),
+        ('x,y\n"1,234.5",a\n"1,234,567",b\n"1,234",c\n', [1234.5, 1234567, 1234]),
+        ("x;y\n1.234,5;a\n1 234,5;b\n−1;c\n", [1234.5, 1234.5, -1]),
+        ("x;y\n1.234;0.5\n", [1.234]),
+        ("x,y\n007,a\n", [7]),
+    ],
+)
+@pytest.mark.parametrize("repeats", [1, 100])
+def test_numbers(saved, text, expected, repeats):
+    header_end = text.index("\n", text.index("x")) + 1
+    assert read(saved(text[:header_end] + text[header_end:] * repeats), real("x"))["x"] == expected * repeats
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_many_distinct_numbers_keep_every_digit(saved, mark):
+    rng = random.Random(0)
+    values = [rng.gauss(0, 10 ** rng.randint(-9, 9)) for _ in range(500)]
+    lines = [f"{value!r};a".replace(".", mark) for value in values]
+    assert read(saved("\n".join(["x;y", *lines, "NA;a", " 1 ;a"])))["x"] == [*values, None, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("x,y\n1,a\n\n2\n", "d.csv: row 4: it has 1 cell, and the header has 2"),
+        ("x,y\n1,a\n2,a,b\n3,a\n", "row 3: it has 3 cells"),
+        ("x,y\n1,a,b\n2,a,b\n", "row 2: it has 3 cells"),
+        ('Title\n\nx,y,z\n1,a,"two\nlines"\n,,\n2,c,\n', 'row 7, column y: "c" is not a state of y'),
+        ("x,y\r1,a\rabout 3,a\r", 'row 3, column x: "about 3" is not a number'),
+        ("x,y\n1,a\n-inf,a\n", 'row 3, column x: "-inf" is not a finite number'),
+        ("x,y\n1e999,a\n", '"1e999" is not a finite number'),
+        ("x,y\n1,a\x00\n", r'"a\x00" is not a state'),
+        ('x,y\n"1,234",a\n', 'row 2, column x: "1,234" is ambiguous'),
+        ("x;y\n1,5;a\n1.234;a\n", 'row 3, column x: "1.234" is ambiguous'),
+        ('x,y,z\n"2.345,5",a,0.5\n1.234,a,0.5\n', '"1.234" is ambiguous'),
+        ('x,y\n1,a\n2,"a\n3,a\n', "row 3: a quote opens here and is never closed"),
+        ("x,y, x\n1,a,2\n", "two columns for x: columns 1 (x) and 3 (x)"),
+        ("x,Y,ｙ\n1,a,a\n", "two columns for y"),
+        ("y,x\na,1\na,2\nTotal,3\n", "row 4: this is a row of totals"),
+        ("x,y\n", "there are no rows"),
+        ("x,y\n,\n\n", "there are no rows"),
+        ("", "there is nothing in this table"),
+        (b"x,y\n1,a\n2,\xe9\n", "row 3: this is not UTF-8 text\n  help: name its encoding, as in --encoding"),
+        ("x,y\n1,a\n".encode("utf-16"), "--encoding"),
+    ],
+)
+def test_a_mistake_is_named_with_its_place(saved, text, message):
+    with pytest.raises(DataError) as raised:
+        read(saved(text), real("x") | discrete(y="ab"))
+    assert message in str(raised.value)
+
+
+def test_a_label_may_be_total(saved):
+    assert read(saved("loss,n\npartial,1\nnone,1\ntotal,1\n"))["loss"] == ["partial", "none", "total"]
+
+
+def test_bytes_that_do_not_decode_are_found_far_down_and_in_any_column(saved):
+    with pytest.raises(DataError, match="row 20002: this is not UTF-8"):
+        read(saved(b"x,note\n" + b"1,a\n" * 20000 + b"1,\xff\n"), real("x"))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_awkward_cells_agree_with_the_csv_module_in_blocks_and_parts(saved, small_chunks, seed):
+    rng = random.Random(seed)
+    labels = ["a", "b,c", 'say "x"', '"', "one\ntwo", 'x,"\r\n",y', "p;q", "é\tè", '5" nail']
+    rows = [rng.choices(labels, k=3) for _ in range(60)]
+    text, lines = io.StringIO(newline=""), []
+    style = {"delimiter": rng.choice(",;\t"), "quoting": rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])}
+    writer = csv.writer(text, **style)
+    for row in [list("xyz"), *rows]:
+        text.write("\r\n" * (rng.random() < 0.1))
+        lines.append(text.getvalue().count("\n") + 1)
+        writer.writerow(row)
+    path = saved(text.getvalue().replace('"5"" nail"', '5" nail'))
+    dataset = Dataset(open_source(path), discrete(x=labels, y=labels, z=labels))
+    parts = pickle.loads(pickle.dumps(dataset.parts()))
+    assert len(parts) > 1
+    assert cells(dataset) == cells(*parts) == dict(zip("xyz", map(list, zip(*rows))))
+    batches = [batch for part in parts for batch in part.batches()]
+    places = [batch.error(row, "").problems[0].cause for batch in batches for row in range(batch.count)]
+    assert places == [f"row {line}: " for line in lines[1:]]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_bytes_give_rows_or_an_error(saved, seed):
+    rng = random.Random(seed)
+    for _ in range(40):
+        text = "".join(
+            rng.choices(['"', ",", ",", ";", "\t", "\n", "\n", "\r", " ", "x", "1", ".", "\ufeff", "\0"], k=25)
+        )
+        try:
+            found = read(saved(text))
+        except DataError:
+            continue
+        assert len({len(column) for column in found.values()}) <= 1
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
+def test_encodings(saved, small_chunks, encoding):
+    text = "色泽,类别\n" + "青绿,好瓜\n乌黑,坏瓜\n" * 20
+    assert read(saved(text.encode(encoding)), encoding=encoding)["色泽"] == ["青绿", "乌黑"] * 20
+
+
+def test_gzip(saved):
+    packed = gzip.compress(CLEAN.encode())
+    assert read(saved(packed, "d.CSV.GZ")) == CELLS
+    with pytest.raises(DataError, match="damaged"):
+        read(saved(packed[:-9], "d.csv.gz"))
+
+
+def test_standard_input_can_be_read_again_and_sent_in_parts(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(EUROPEAN.encode())))
+    source = open_source("-")
+    assert read(source) == read(source) == CELLS
+    assert cells(*pickle.loads(pickle.dumps(Dataset(source, FISH).parts()))) == CELLS
+    assert source.paths == ()
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="pipes have no paths here")
+def test_a_pipe_by_its_path():
+    reading, writing = os.pipe()
+    with open(writing, "w") as pipe:
+        pipe.write(CLEAN)
+    with open(reading):
+        assert read(f"/dev/fd/{reading}") == CELLS
+
+
+def test_several_files_may_differ_in_form_and_order(saved):
+    files = [saved(CLEAN), saved("Fish;note;light;length\nsalmon;x;1,5;2\n", "e.csv")]
+    assert read(files, FISH) == {name: [*CELLS[name], last] for name, last in zip(CELLS, [2, 1.5, "salmon"])}
+    with pytest.raises(DataError, match=r"f.csv: there is no column light, as there is in .*d.csv"):
+        read([*files, saved("fish,length\nperch,1\n", "f.csv")], FISH)
+    with pytest.raises(DataError, match=r"f.csv: row 2, column fish"):
+        read([*files, saved("fish,length,light\npike,1,1\n", "f.csv")], FISH)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        ("nowhere.csv", {}, "nowhere.csv: cannot read this file"),
+        (".", {}, "cannot read this file"),
+        ([], {}, "no data files"),
+        (["-", "-"], {}, "only once"),
+        (3, {}, "cannot take int as data"),
+        ([{"a": 1}], {}, "cannot take list as data"),
+        (__file__, {"encoding": "klingon"}, "there is no encoding klingon"),
+        (__file__, {"encoding": "hex"}, "there is no encoding hex"),
+        ({"a": [1]}, {"sheet": "one"}, "only a workbook has sheets"),
+    ],
+)
+def test_what_cannot_be_opened(data, options, message):
+    with pytest.raises(DataError, match=message):
+        open_source(data, **options)
