@@ -13,11 +13,10 @@ from bnlang import inference, results
 from bnlang.errors import BnError, ImpossibleEvidence, TooLarge
 from bnlang.network import DiscreteTable, GaussianTable, Network, NoisyOr, OpenTable
 from bnlang.queries import MarginalsQuery, Query
-from bnlang.render.changes import Changes, Edit, Move, RowChange, TableChange
+from bnlang.render.changes import ROUNDING, Changes, Edit, Move, RowChange, TableChange
 from bnlang.render.summary import causes, declaration
 from bnlang.reporting import notes
 
-ROUNDING = 1e-11  # relative: a smaller difference comes of float arithmetic, not of an edit
 MOST_ROWS = 100_000
 
 
@@ -115,6 +114,8 @@ def _normal_sheet(network: Network, table: GaussianTable, name: str) -> _Sheet:
 
 def _table_change(old: _Sheet, new: _Sheet) -> TableChange | None:
     """The rows that both have. Where one side has a parent more, the other's row stands for each of its states."""
+    if old[:-1] == new[:-1] and np.array_equal(old.values, new.values):
+        return None
     wide, narrow = (old, new) if len(old.axes) > len(new.axes) else (new, old)
     if not narrow.axes.keys() <= wide.axes.keys():
         return None
@@ -161,6 +162,7 @@ class _Figure(NamedTuple):
 
 
 _Figures = dict[str, _Figure]
+_ABSENT = _Figure(None, 0.0)
 
 
 def _marginal_moves(old: inference.Engine, new: inference.Engine) -> Iterator[Move | None]:
@@ -226,24 +228,24 @@ def _relative(values: Mapping[str, float]) -> _Figures:
 
 def _move(query: str, old: _Figures, new: _Figures) -> Move | None:
     """The part that moved most, if any did."""
-    moves = []
-    for part in {**old, **new}:
-        before, after = old.get(part, _Figure(None)), new.get(part, _Figure(None))
-        if isinstance(before.value, float) and isinstance(after.value, float):
-            scale = max(before.scale, after.scale) or 1.0
-            if not math.isclose(before.value, after.value, rel_tol=ROUNDING, abs_tol=1e-15 * scale):
-                size = min(abs(after.value - before.value) / scale, 1.0)
-                moves.append(Move(query, part, before.value, after.value, size))
-        elif before.value != after.value:
-            lone = before.value if after.value is None else after.value if before.value is None else None
-            moves.append(
-                Move(query, part, before.value, after.value, min(abs(lone), 1) if isinstance(lone, float) else 1)
-            )
-    return max(
-        moves,
-        key=lambda move: (round(move.size, 12), isinstance(move.old, str) or isinstance(move.new, str)),
-        default=None,
-    )
+    parts = ((part, old.get(part, _ABSENT), new.get(part, _ABSENT)) for part in {**old, **new})
+    moves = (Move(query, part, before.value, after.value, _distance(before, after)) for part, before, after in parts)
+    return max((move for move in moves if move.size), key=_prominence, default=None)
+
+
+def _prominence(move: Move) -> tuple[float, bool]:
+    """On a tie, which rounding must not break, words such as `impossible` say more than a number."""
+    return float(f"{move.size:.9g}"), isinstance(move.old, str) or isinstance(move.new, str)
+
+
+def _distance(old: _Figure, new: _Figure) -> float:
+    """From 0 to 1. A number that one side lacks counts as 0 there, and words differ wholly or not at all."""
+    if isinstance(old.value, str) or isinstance(new.value, str):
+        return float(old.value != new.value)
+    before, after, scale = old.value or 0.0, new.value or 0.0, max(old.scale, new.scale) or 1.0
+    if math.isclose(before, after, rel_tol=ROUNDING, abs_tol=1e-15 * scale):
+        return 0.0
+    return min(abs(after - before) / scale, 1.0)
 
 
 def _ranked(moves: Iterator[Move | None]) -> list[Move]:

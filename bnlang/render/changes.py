@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from bnlang.render.describe import MOST_RANKED, describe
 from bnlang.results import Result
 
 MOST_ROWS = 10  # of one table
+ROUNDING = 1e-11  # relative: a smaller difference comes of float arithmetic, not of an edit
 
 
 class Edit(NamedTuple):
@@ -78,10 +80,19 @@ def _edits(title: str, edits: list[Edit]) -> Block:
 def _table(change: TableChange) -> Block:
     rows: list[Row] = []
     for given, old, new in change.rows[:MOST_ROWS]:
-        rows.append(["-", *given.values(), *map(numbers.probability, old)])
-        rows.append(["+", *given.values(), *map(numbers.probability, new)])
+        before, after = zip(*map(_told_apart, old, new))
+        rows += [["-", *given.values(), *before], ["+", *given.values(), *after]]
     header = ["", *change.rows[0].given, *change.columns]
     return Block(change.table, header, rows, left_off(change.changed, len(rows) // 2))
+
+
+def _told_apart(old: float, new: float) -> tuple[str, str]:
+    """With more digits than four, where a change would not show in those."""
+    texts, digits = (numbers.probability(old), numbers.probability(new)), 4
+    while texts[0] == texts[1] and not math.isclose(old, new, rel_tol=ROUNDING):
+        digits += 1
+        texts = numbers.number(old, digits), numbers.number(new, digits)
+    return texts
 
 
 def _moves(title: str, moves: list[Move], most: int) -> Block:

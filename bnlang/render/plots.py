@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -115,17 +116,19 @@ def _figure(model: Classifier, columns: Sequence[Callable[..., None]]) -> Figure
 def _choose_fonts(texts: Sequence[Text]) -> list[str]:
     """Give the texts installed fonts enough for their scripts, and return the characters that none has."""
     missing = {character for text in texts for character in text.get_text() if character.isprintable()}
-    installed = {font.name for font in font_manager.fontManager.ttflist if not font.name.startswith("Last Resort")}
     families = []
-    for name in sorted(
-        installed, key=lambda name: (name != FONT, "Sans" not in name, "Mono" in name, " SC" not in name, name)
-    ):
-        if not missing:
-            break
-        font = font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[name])))
-        if covered := {character for character in missing if font.get_char_index(ord(character))}:
-            families.append(name)
-            missing -= covered
+    for entry in sorted(font_manager.fontManager.ttflist, key=_preference):
+        if missing and entry.style == "normal" and os.path.isfile(entry.fname) and "Last Resort" not in entry.name:
+            font = font_manager.get_font(entry.fname)
+            if covered := {character for character in missing if font.get_char_index(ord(character))}:
+                families.append(entry.name)
+                missing -= covered
     for text in texts:
         text.set_fontfamily([*families, "sans-serif"])
     return sorted(missing)
+
+
+def _preference(font: font_manager.FontEntry) -> tuple[object, ...]:
+    """Ours, then plain sans-serif ones. Of a font's Chinese, Japanese and Korean faces, simplified Chinese."""
+    name = font.name
+    return name != FONT, font.weight not in (400, "normal"), "Sans" not in name, "Mono" in name, " SC" not in name, name

@@ -54,6 +54,10 @@ def test_noisy_or_losses_and_decisions():
     assert found.queries[0][1:4] == ("best", "replace", "run")
 
 
+def test_a_small_change_gets_the_digits_that_show_it():
+    assert "0.0500001" in repr(diff("virus.bn", ("0.05,", "0.0500001,")))
+
+
 def test_real_variables():
     found = diff("fish.bn", ("4.976", "5.976"))
     assert found.tables[0].rows[0].given == {"fish": "salmon"}
