@@ -39,12 +39,11 @@ def edge_notes(network: Network, search: Search, constraints: Constraints, sampl
     return found
 
 
-def heading(search: Search, notes: Mapping[Edge, str], left_out: Mapping[str, str], remarks: list[str]) -> list[str]:
+def heading(search: Search, sample: Sample | None, notes: Mapping[Edge, str], left_out: Mapping[str, str]) -> list[str]:
     options = {"method": search.method, "target": search.target, "score": search.score}
-    lines = [
-        f"Discovered from data: {', '.join(f'{key} {value}' for key, value in options.items() if value)}.",
-        *remarks,
-    ]
+    lines = [f"Discovered from data: {', '.join(f'{key} {value}' for key, value in options.items() if value)}."]
+    if sample and sample.rows < sample.drawn_from:
+        lines.append(f"The edges come from {sample.rows:,} of the {sample.drawn_from:,} rows, and the tables from all.")
     if notes:
         lines.append("An edge's bits are what the parent tells about the child in a row, beyond the other parents.")
     if search.method in CLASSIFIERS:

@@ -2,98 +2,136 @@
 
 from __future__ import annotations
 
-import os
+import math
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 
+from bnlang.errors import DataError, clipped
 from bnlang.learning.structure.constraints import Constraints
+from bnlang.learning.structure.designs import Design, Judge
 from bnlang.learning.structure.evidence import Validation
-from bnlang.learning.structure.families import Families
+from bnlang.learning.structure.families import Families, Rules, members
 from bnlang.learning.structure.imputation import Imputer
 from bnlang.learning.structure.sample import Column, Sample
 from bnlang.learning.structure.scores import Score
-from bnlang.learning.structure.searching import rules_of
-from bnlang.learning.structure.selection import Design, Selector
+from bnlang.learning.structure.searching import Structure, rules_of
+from bnlang.learning.structure.selection import Selector
 from bnlang.learning.structure.stars import features, joined, rewired
-from bnlang.network import Network
+from bnlang.network import Network, Prior, Variable
 
 _BINS = (2, 3, 5, 8, 13)
+_MAX_CLASSES, _MAX_CELLS, _ROWS_A_CLASS = 50, 2**16, 60  # of the rows that designs are tried on
+_MAX_PAIRED, _MAX_PARTNERS = 400, 20
 
 
-def select(network: Network, sample: Sample, target: str, constraints: Constraints, rng: np.random.Generator):
-    names = list(network.variables)
+def select(
+    network: Network, sample: Sample, target: str, constraints: Constraints, rng: np.random.Generator
+) -> Structure:
+    left_out = _redundant(sample, {target, *constraints.start.variables})
+    kept = [column for column in sample.columns if column.variable.name not in left_out]
+    names = [column.variable.name for column in kept]
     hub = names.index(target)
-    sample = sample.taken((~sample.columns[hub].missing).nonzero()[0])
-    labels = sample.columns[hub]
-    forms = [_forms(column, labels, sample, constraints) for column in sample.columns]
-    usual = sample._replace(columns=[column[0] for column in forms])
-    network = replace(network, variables={column.variable.name: column.variable for column in usual.columns})
+    labelled = _labelled(sample._replace(columns=kept), hub, rng)
+    forms = [_forms(column, labelled, hub, constraints) for column in labelled.columns]
+    network = _over(network, [kept[hub].variable if i == hub else its[0].variable for i, its in enumerate(forms)])
     rules = rules_of(network, constraints)
-    selector = Selector(forms, Validation(labels, sample.weights, network.prior), rules, hub)
-    bound = [names.index(name) for name in network.children[target]]
-    optional = [names.index(name) for name in features(network, target, constraints)]
-    empty = Design((0,) * len(names), {feature: selector.given[feature] for feature in bound})
-    free = [f for f in sorted(bound + optional)]
-    families = Families(Imputer(usual, rng).sample, rules, Score.named("bic", sample.total, network.prior))
-    partners = {}
-    for f in free:
-        gains = np.round(families.gains(f, rules.required[f] | 1 << hub) / families.tie)
-        partners[f] = [p for p in np.argsort(-gains, kind="stable").tolist() if gains[p] > -np.inf][:30]
-    base = selector.loss(empty)
-    naive = empty
-    for f in optional:
-        alone = [
-            selector.loss(empty.formed(f, form)._replace(children={**empty.children, f: selector.given[f]}))
-            for form in range(len(forms[f]))
-        ]
-        if min(alone) < base:
-            form = len(alone) - 1 if forms[f][-1].variable.is_real else 0
-            naive = naive.formed(f, form)._replace(children={**naive.children, f: selector.given[f]})
-    normal = naive
-    for f in naive.children:
-        if selector.may_join(forms[f][naive.forms[f]], f, normal.joint):
-            normal = normal.without(f)._replace(joint=(*normal.joint, f))
-    found = [(selector.loss(naive), naive), (selector.loss(normal), normal)]
-    for start in [empty, naive, *([normal] if len(normal.joint) > 1 else [])]:
-        design = selector.improved(start, free, partners, 2e9, None)
-        found.append((selector.cost(design), design))
-    if os.environ.get("V"):
-        print(
-            [(round(c, 1), round(selector.loss(d), 1), len(d.children), len(d.joint)) for c, d in found],
-            selector.work / 1e9,
-        )
-    design = min(found, key=lambda pair: round(pair[0], 3))[1]
-    columns = [options[form] for options, form in zip(forms, design.forms)]
-    network = replace(network, variables={column.variable.name: column.variable for column in columns})
-    parents = {names[c]: (target, *(names[p] for p in ps)) for c, ps in design.children.items()}
-    network = joined(
-        rewired(network, parents | {names[m]: (target,) for m in design.joint}),
-        target,
-        [names[m] for m in design.joint],
-    )
-    used = {target, *constraints.start.variables, *(n for c, ps in network.parents.items() if ps for n in (c, *ps))}
-    kept = [n for n in names if n in used]
-    network = replace(
-        network, variables={n: network.variables[n] for n in kept}, parents={n: network.parents[n] for n in kept}
-    )
-    return network, Imputer(sample._replace(columns=columns), rng).sample
+    free = {*network.children[target], *features(network, target, constraints)}
+    complete = Imputer(labelled._replace(columns=[its[0] for its in forms]), rng).sample
+    partners = _partners(complete, rules, hub, [index for index, name in enumerate(names) if name in free])
+    judge = Judge(forms, Validation(forms[hub][0], labelled.weights, network.prior), members(rules.required[hub]))
+    selector = Selector(judge, rules, hub, partners)
+    design = selector.best()
+
+    columns = [its[design.forms.get(index, 0)] for index, its in enumerate(forms)]
+    network = _built(network, design, columns, hub, constraints)
+    for index, name in enumerate(names):
+        if name not in network.variables:
+            reason = "it adds too little to the columns kept" if index in selector.strong else "it tells too little"
+            left_out[name] = reason if name in free else "the constraints keep the target from it"
+    return Structure(network, Imputer(labelled._replace(columns=columns), rng).sample, left_out)
 
 
-def _forms(column: Column, labels: Column, sample: Sample, constraints: Constraints) -> list[Column]:
+def _redundant(sample: Sample, needed: set[str]) -> dict[str, str]:
+    """Columns that never vary or repeat another, with the reason."""
+    found, firsts = {}, dict[tuple[str, bytes], str]()
+    for column in sorted(sample.columns, key=lambda column: column.variable.name not in needed):
+        name, known = column.variable.name, column.values[~column.missing]
+        first = firsts.setdefault((column.values.dtype.str, column.values.tobytes()), name)
+        if name not in needed and (not len(known) or known.min() == known.max()):
+            found[name] = "it never varies"
+        elif name not in needed and first != name:
+            found[name] = f"it repeats {first}"
+    return found
+
+
+def _labelled(sample: Sample, target: int, rng: np.random.Generator) -> Sample:
+    """Rows of the commonest classes, which are numbered anew: enough to tell designs apart, and few enough to be quick."""
+    labels = sample.columns[target]
+    totals = np.bincount(labels.values + np.intp(1), sample.weights, labels.size + 1)[1:]
+    classes = np.sort(np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), _MAX_CLASSES)])
+    if not len(classes):
+        raise DataError(f"no row has a label for {clipped(labels.variable.name)}", "the method auto needs some")
+    rows = np.isin(labels.values, classes).nonzero()[0]
+    most = max(_MAX_CELLS // len(classes), _ROWS_A_CLASS * len(classes))
+    taken = sample.taken(rows if len(rows) <= most else np.sort(rng.permutation(rows)[:most]))
+    variable = Variable.discrete(labels.variable.name, classes.tolist())
+    taken.columns[target] = Column(variable, classes.searchsorted(taken.columns[target].values))
+    return taken
+
+
+def _forms(column: Column, sample: Sample, target: int, constraints: Constraints) -> list[Column]:
+    """The ways to model a column. For real numbers the usual bins come first, and a normal last."""
     if not constraints.may_bin(column.variable):
         return [column.standardised()]
-    counts = [sample.usual_bins, *(bins for bins in _BINS if bins**2 <= sample.total / 4)]
+    counts = [sample.usual_bins, *(bins for bins in _BINS if 4 * bins**2 <= sample.total)]
     forms = list({form.variable: form for form in (column.binned(bins, sample.weights) for bins in counts)}.values())
-    if _varies_in_each_class(column, labels) and not constraints.start.children.get(column.variable.name):
-        forms.append(column.standardised())
+    real = column.standardised()
+    if _suits_a_normal(real, sample.columns[target]) and not constraints.start.children.get(real.variable.name):
+        forms.append(real)
     return forms
 
 
-def _varies_in_each_class(column: Column, labels: Column) -> bool:
-    """A normal that is fitted to a value with few exceptions calls the next exception impossible."""
+def _suits_a_normal(column: Column, labels: Column) -> bool:
+    """A normal that is fitted to a long tail, or to one value with few exceptions, is too sure of the next outlier."""
     for label in range(labels.size):
-        repeats = np.unique(column.values[(labels.values == label) & ~column.missing], return_counts=True)[1]
-        if repeats.sum() > 1 and repeats.max() > 0.75 * repeats.sum():
-            return False
+        values = column.values[(labels.values == label) & ~column.missing]
+        if len(values) > 1:
+            farthest = 1.5 + math.sqrt(2 * math.log(len(values)))  # in standard deviations
+            repeats = np.unique(values, return_counts=True)[1].max()
+            if repeats > 0.75 * len(values) or abs(values - values.mean()).max() > farthest * values.std():
+                return False
     return True
+
+
+def _partners(sample: Sample, rules: Rules, target: int, features: list[int]) -> dict[int, list[int]]:
+    """For each feature, the variables that it depends on within the classes, most first."""
+    families = Families(sample, rules, Score.named("aic", sample.total, Prior()))
+    found: dict[int, list[int]] = {feature: [] for feature in features}
+    for feature in features:
+        gains = np.round(families.gains(feature, rules.required[feature] | 1 << target) / families.tie)
+        found[feature] = np.argsort(-gains, kind="stable")[: min((gains > 0).sum(), _MAX_PARTNERS)].tolist()
+    return found
+
+
+def _built(network: Network, design: Design, columns: list[Column], target: int, constraints: Constraints) -> Network:
+    """The design as a network, without the variables that it does not use and the start model does not declare."""
+    names, joint = list(network.variables), dict.fromkeys(design.joint, ())
+    parents = {child: (target, *others) for child, others in {**design.children, **joint}.items()}
+    network = rewired(network, {names[child]: tuple(names[i] for i in its) for child, its in parents.items()})
+    network = joined(network, names[target], [names[member] for member in design.joint])
+    used = {target, *parents, *chain(*parents.values())}
+    if not parents and len(names) > 1:
+        used.add(int(target == 0))  # with no edge: predicting from a table needs a column that matches
+    variables = [
+        network.variables[name] if index == target else columns[index].variable
+        for index, name in enumerate(names)
+        if index in used or name in constraints.start.variables
+    ]
+    return _over(network, variables)
+
+
+def _over(network: Network, variables: list[Variable]) -> Network:
+    named = {variable.name: variable for variable in variables}
+    return replace(network, variables=named, parents={name: network.parents[name] for name in named})

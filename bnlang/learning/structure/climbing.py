@@ -7,8 +7,8 @@ import numpy as np
 from bnlang.learning.structure.families import Families, Graph, members, parents_first
 
 
-def climb(families: Families, start: Graph) -> Graph:
-    graph, size = list(start), families.size
+def climb(families: Families, start: Graph | None = None) -> Graph:
+    graph, size = list(start or families.rules.required), families.size
     edges = np.zeros((size, size), bool)  # each matrix here is [child, parent]
     gains = np.empty((size, size))  # of adding the edge, or of removing it if it is there
     for child in range(size):

@@ -7,19 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.data import Dataset, Source, find_variables
+from bnlang.data import Source, find_variables
 from bnlang.errors import BnError, DataError, Place, clipped, listing
-from bnlang.learning.fit import learn
+from bnlang.learning.fit import hidden_variables, learn, settled
 from bnlang.learning.settings import Settings
 from bnlang.learning.structure import annotation, stars
 from bnlang.learning.structure.classifier import select
 from bnlang.learning.structure.constraints import Constraints, match
 from bnlang.learning.structure.options import CLASSIFIERS, Search
 from bnlang.learning.structure.sample import read_sample
-from bnlang.learning.structure.searching import search_graph
+from bnlang.learning.structure.searching import Structure, search_graph
 from bnlang.learning.updates import with_variables
 from bnlang.network import Kind, Network, Variable
-from bnlang.reporting import notes
 
 
 class Discovery(NamedTuple):
@@ -36,28 +35,29 @@ def discover(source: Source, start: Network, search: Search, settings: Settings)
     network, target, left_out = _variables(source, start, search, settings, hidden)
     search = search._replace(target=target)
     constraints = Constraints(start, search, dict.fromkeys([*network.variables, *source.columns]), settings.update)
-    remarks: list[str] = []
-    scored = None
+    settings = settings._replace(unknown="error" if settings.unknown == "add" else settings.unknown)  # added by now
     if search.method in ("naive", "normal"):
-        network = (stars.star if search.method == "naive" else stars.normal)(network, str(target), constraints)
+        build = stars.star if search.method == "naive" else stars.normal
+        found = Structure(build(network, str(target), constraints), None, {})
     else:
-        rng = np.random.default_rng(settings.seed)
-        observed = {name: variable for name, variable in network.variables.items() if name not in hidden}
-        dataset = Dataset(source, observed, weight=settings.weight, unknown=settings.unknown)
-        sample = read_sample(dataset, network.variables, source.name, rng)
-        if sample.rows < sample.drawn_from:
-            remarks.append(
-                f"The edges come from {sample.rows:,} of {sample.drawn_from:,} rows, and the tables from all."
-            )
-            notes.info(f"rows searched: {sample.rows:,}, drawn at random")
-        if search.method == "auto":
-            network, scored = select(network, sample, str(target), constraints, rng)
-        else:
-            network, scored = search_graph(network, sample, search, constraints, rng)
-    unknown = "error" if settings.unknown == "add" else settings.unknown  # the new states are in by now
-    learned = learn(network, source, settings._replace(unknown=unknown))
-    edge_notes = annotation.edge_notes(learned, search, constraints, scored)
-    return Discovery(learned, annotation.heading(search, edge_notes, left_out, remarks), edge_notes)
+        found = _searched(network, source, search, constraints, settings)
+    learned = learn(found.network, source, settings)
+    edge_notes = annotation.edge_notes(learned, search, constraints, found.scored)
+    heading = annotation.heading(search, found.scored, edge_notes, left_out | found.left_out)
+    return Discovery(learned, heading, edge_notes)
+
+
+def _searched(
+    network: Network, source: Source, search: Search, constraints: Constraints, settings: Settings
+) -> Structure:
+    # Learning's own checks come first, so that no search is wasted. Edges are left out: bins may yet make them valid.
+    bare = Network(network.variables, dict.fromkeys(network.variables, ()))
+    _, dataset = settled(bare, source, settings, hidden_variables(network, settings))
+    rng = np.random.default_rng(settings.seed)
+    sample = read_sample(dataset, network.variables, source.name, rng)
+    if search.method == "auto":
+        return select(network, sample, str(search.target), constraints, rng)
+    return search_graph(network, sample, search, constraints, rng)
 
 
 def _variables(

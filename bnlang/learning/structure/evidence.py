@@ -83,33 +83,34 @@ class Validation:
         logs = np.empty((self.classes, len(rows)))
         for key in np.unique(keys):
             here = (keys == key).nonzero()[0]
-            labels, weights = self.labels[rows[here]], self.weights[rows[here]]
-            for label in range(self.classes):
-                own = (labels == label).nonzero()[0]
-                logs[label, here] = _normal(values[:, here], own, weights[own], len(real))
+            logs[:, here] = self._normals(values[:, here], rows[here], len(real))
         return logs
 
+    def _normals(self, values: np.ndarray, rows: np.ndarray, given: int) -> np.ndarray:
+        """Under each class's normal, the log-density of each row's later values given its first ones."""
+        labels, held, own = self.labels[rows], self._held[rows], (self.labels[rows], np.arange(len(rows)))
+        weights = np.zeros((self.classes, 1, len(rows)))
+        weights[labels, 0, own[1]] = self.weights[rows]
+        n = weights.sum((1, 2))
+        scarce = n < given + 3
+        weights /= np.where(n > 0, n, 1)[:, None, None]
+        centred = values - (weights @ values.T).swapaxes(1, 2)
+        cov = (centred * weights) @ centred.swapaxes(1, 2) + VARIANCE_FLOOR * np.eye(len(values))
+        cov[scarce] = np.eye(len(values))  # the language gives them the overall variance, which is 1 here
+        factor = np.linalg.cholesky(cov)
+        squares, scales = (np.linalg.inv(factor) @ centred) ** 2, 2 * np.log(factor.diagonal(0, 1, 2))
+        others = np.maximum(n[labels] - held, 1e-9)
 
-def _normal(values: np.ndarray, own: np.ndarray, weights: np.ndarray, given: int) -> np.ndarray:
-    """Each row's log-density given its first values, under the normal of the rows `own`, less the row itself."""
-    n = weights.sum()
-    if n < given + 3:  # the language gives so scarce a row the overall variance, which is 1 here
-        return -0.5 * (values[given:] ** 2).sum(0)
-    centred = values - (values[:, own] * weights).sum(1, keepdims=True) / n
-    cov = (centred[:, own] * weights) @ centred[:, own].T / n
-    factor = np.linalg.cholesky(cov + VARIANCE_FLOOR * np.eye(len(cov)))
-    distances = ((np.linalg.inv(factor) @ centred) ** 2).cumsum(0)
-    volumes = 2 * np.log(factor.diagonal()).cumsum()
+        def of_first(count: int) -> np.ndarray:
+            """The row's own class must do without it: Sherman and Morrison's formula."""
+            distances, volumes = squares[:, :count].sum(1), scales[:, :count].sum(1)
+            distance, growth = distances[own], n[labels] / others
+            shrink = np.maximum(1 - held * distance / others, VARIANCE_FLOOR)
+            without = growth * distance / shrink + count * np.log(growth) + np.log(shrink)
+            distances[own] = np.where(scarce[labels], distance * np.minimum(growth, 2) ** 2, without)
+            return -0.5 * (distances + volumes[:, None])
 
-    def of_first(count: int) -> np.ndarray:
-        """By Sherman and Morrison's formula for the covariance without one row."""
-        distance, held = distances[count - 1], np.minimum(weights, 1)
-        logs, growth = distance + volumes[count - 1], n / (n - held)
-        shrink = np.maximum(1 - held * distance[own] / (n - held), VARIANCE_FLOOR)
-        logs[own] = growth * distance[own] / shrink + volumes[count - 1] + count * np.log(growth) + np.log(shrink)
-        return -0.5 * logs
-
-    return of_first(len(values)) - (of_first(given) if given else 0)
+        return of_first(len(values)) - (of_first(given) if given else 0)
 
 
 def _complete(columns: Sequence[Column], rows: np.ndarray) -> np.ndarray:

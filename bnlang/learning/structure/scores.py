@@ -12,7 +12,9 @@ import numpy as np
 from bnlang.learning.structure.counting import Counts
 from bnlang.network import Prior
 
-_STRENGTHS = 4.0 ** np.arange(-1, 6)
+_EVEN = np.array([0.1, 0.7])  # imagined cases in each cell
+_NEAR = np.array([8.0, 40, 200])  # or in each row, shared out as the child's states are
+_EDGE_PRICE = 4.0  # prior odds of about 1 to 50 for each edge, which keeps chance patterns out
 
 
 class Score(NamedTuple):
@@ -26,9 +28,10 @@ class Score(NamedTuple):
         price = math.log(max(total, 2)) / 2  # BIC's; weights that add up to very little must not make it a reward
         return {
             "likelihood": cls(likelihood, 10, 0.0),
-            "bic": cls(partial(bic, price=price), 10, price),
+            "aic": cls(partial(penalised, price=1.0), 10, 1.0),
+            "bic": cls(partial(penalised, price=price), 10, price),
             "bdeu": cls(partial(bdeu, strength=prior.strength if prior.kind == "bdeu" else 1.0), 60, price),
-            "adaptive": cls(adaptive, 150, price, 3.5),
+            "adaptive": cls(adaptive, 130, price, _EDGE_PRICE),
         }[name]
 
 
@@ -37,42 +40,41 @@ def likelihood(counts: Counts) -> np.ndarray:
     return np.add.reduceat(x_log_x(counts.cells).sum(0) - x_log_x(counts.totals).sum(0), counts.starts)
 
 
-def bic(counts: Counts, price: float) -> np.ndarray:
+def penalised(counts: Counts, price: float) -> np.ndarray:
+    """The log-likelihood, less a price for each free parameter of the full table."""
     return likelihood(counts) - price * counts.rows * (counts.states - 1)
 
 
 def bdeu(counts: Counts, strength: float) -> np.ndarray:
     """The log marginal likelihood, with `strength` imagined cases spread evenly over the table."""
     of_row = (strength / counts.rows).repeat(np.diff(counts.starts, append=counts.cells.shape[1]))
-    terms = _log_rising(of_row / counts.states, counts.cells).sum(0) - _log_rising(of_row, counts.totals).sum(0)
-    return np.add.reduceat(terms, counts.starts)
+    of_cell = of_row / counts.states
+    cells = _log_gamma(of_cell + counts.cells) - _log_gamma(of_cell)
+    totals = _log_gamma(of_row + counts.totals) - _log_gamma(of_row)
+    return np.add.reduceat(cells.sum(0) - totals.sum(0), counts.starts)
 
 
 def adaptive(counts: Counts) -> np.ndarray:
-    """The log marginal likelihood, where the rows of a table scatter around the child's own distribution.
+    """The log marginal likelihood, averaged over Dirichlet priors for the rows of the table.
 
-    How widely they scatter is averaged over, from rows that are nearly certain to rows that hardly differ. A row or
-    a state that never occurs costs nothing, which is where BIC loses edges.
+    They range from rows that are nearly certain to rows that hardly stray from the child's own distribution, so both
+    rules and faint effects are cheap. A row that never occurs costs nothing, which is where BIC loses edges.
     """
-
-    def summed(table: np.ndarray, shares: np.ndarray) -> np.ndarray:
-        column, row = table.T.nonzero()
-        terms = _log_rising(_STRENGTHS[:, None], table[row, column], shares, row)
-        return np.add.reduceat(terms, column.searchsorted(counts.starts), axis=1)
-
-    logs = summed(counts.cells, counts.shares) - summed(counts.totals, np.ones(len(counts.totals)))
-    return np.logaddexp.reduce(logs) - math.log(len(_STRENGTHS))
+    of_cell = np.vstack([np.outer(_EVEN, np.ones(len(counts.shares))), np.outer(_NEAR, counts.shares)])
+    of_row = np.outer(np.append(_EVEN * counts.states, _NEAR), np.ones(len(counts.totals)))
+    logs = _log_rising(of_cell, counts.cells, counts.starts) - _log_rising(of_row, counts.totals, counts.starts)
+    return np.logaddexp.reduce(logs) - math.log(len(logs))
 
 
 def x_log_x(values: np.ndarray) -> np.ndarray:
     return values * np.log(np.where(values > 0, values, 1))
 
 
-def _log_rising(start, steps, shares=None, row=None):
-    if shares is None:
-        return _log_gamma(start + steps) - _log_gamma(start)
-    start = start * shares
-    return _log_gamma(start[:, row] + steps) - _log_gamma(start)[:, row]
+def _log_rising(priors: np.ndarray, table: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """(priors, candidates): the sum of log(Γ(prior + count) / Γ(prior)), where each row has its prior."""
+    column, row = (table.T > 0).nonzero()
+    terms = _log_gamma(priors[:, row] + table[row, column]) - _log_gamma(priors)[:, row]
+    return np.add.reduceat(terms, column.searchsorted(starts), axis=1)
 
 
 def _log_gamma(x: np.ndarray) -> np.ndarray:

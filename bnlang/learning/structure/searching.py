@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,10 +26,15 @@ _ROUNDS, _SWEEPS = 6, 4  # of structural EM, and of drawing the missing cells in
 _HIDDEN_SWEEPS = 60  # for a hidden variable to take on a meaning
 
 
+class Structure(NamedTuple):
+    network: Network  # with its variables and edges, and yet to be learned
+    scored: Sample | None  # the rows behind the edges: binned, standardised and complete
+    left_out: dict[str, str]  # the reason, by column
+
+
 def search_graph(
     network: Network, sample: Sample, search: Search, constraints: Constraints, rng: np.random.Generator
-) -> tuple[Network, Sample]:
-    """The network with its edges and bins, and the sample as it was scored: binned, standardised and complete."""
+) -> Structure:
     columns = [
         column.binned(sample.usual_bins, sample.weights) if constraints.may_bin(column.variable) else column
         for column in sample.columns
@@ -49,7 +55,8 @@ def search_graph(
     families = Families(sample, rules, score)
     graph = anneal(families, rng) if search.method == "search" else quick(families)
     added = ([names[parent] for parent in members(found & ~given)] for found, given in zip(graph, rules.required))
-    return rewired(network, {name: (*network.parents[name], *new) for name, new in zip(names, added)}), sample
+    parents = {name: (*network.parents[name], *new) for name, new in zip(names, added)}
+    return Structure(rewired(network, parents), sample, {})
 
 
 def rules_of(network: Network, constraints: Constraints) -> Rules:

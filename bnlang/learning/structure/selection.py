@@ -1,149 +1,152 @@
-"""Improving a classifier one feature at a time, by its leave-one-out log-loss."""
+"""The search for a classifier: a few plain designs, and changes to one feature at a time."""
 
 from __future__ import annotations
 
 import heapq
 import math
-import os
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Mapping
 
-import numpy as np
-
-from bnlang.learning.structure.evidence import Validation
+from bnlang.learning.structure.designs import Design, Judge, Trial, price
 from bnlang.learning.structure.families import Rules, members
-from bnlang.learning.structure.sample import Column
+from bnlang.network.graph import reachable
+from bnlang.reporting import progress
 
-Form = tuple[int, int]  # a feature, and which of its forms
-Table = tuple[tuple[Form, ...], tuple[Form, ...]]  # children, and their parents beside the target
-
-_CACHE_BYTES = 2**27
-PF, PE, PB, NP = eval(os.environ.get("A", "2,2,0,3"))
-
-
-class Design(NamedTuple):
-    """A classifier. Features are indices."""
-
-    forms: tuple[int, ...]  # for each feature, which of its forms it takes
-    children: Mapping[int, tuple[int, ...]]  # the target's, each with its other parents
-    joint: tuple[int, ...] = ()  # further children, which share one normal table
-
-    def tables(self) -> dict[Table, None]:
-        def formed(features: Sequence[int]) -> tuple[Form, ...]:
-            return tuple((feature, self.forms[feature]) for feature in features)
-
-        found = {(formed([child]), formed(parents)): None for child, parents in self.children.items()}
-        return found | ({(formed(self.joint), ()): None} if self.joint else {})
-
-    def without(self, feature: int) -> Design:
-        children = {child: parents for child, parents in self.children.items() if child != feature}
-        return Design(self.forms, children, tuple(member for member in self.joint if member != feature))
-
-    def formed(self, feature: int, form: int) -> Design:
-        return self._replace(forms=(*self.forms[:feature], form, *self.forms[feature + 1 :]))
+_WORK = 4e9  # what a Judge counts: a few seconds
+_MAX_JOINT = 40
 
 
 class Selector:
-    """`work` is what it has spent, roughly in nanoseconds."""
+    """`partners` has each variable that may be a feature, with the likeliest of its other parents first."""
 
-    def __init__(self, forms: list[list[Column]], validation: Validation, rules: Rules, target: int) -> None:
-        self.forms, self.validation, self.rules, self.target = forms, validation, rules, target
-        self.given = [tuple(members(parents & ~(1 << target))) for parents in rules.required]
-        self.work = 0.0
-        self._prior = validation.of_target([forms[parent][0] for parent in self.given[target]])
-        self._evidence = lru_cache(max(_CACHE_BYTES // self._prior.nbytes, 8))(self._of_table)
+    def __init__(self, judge: Judge, rules: Rules, target: int, partners: Mapping[int, list[int]]) -> None:
+        self._judge, self._forms, self._rules, self._partners = judge, judge.forms, rules, partners
+        self._given = [tuple(members(parents & ~(1 << target))) for parents in rules.required]
+        self._bound = [feature for feature in partners if rules.required[feature] >> target & 1]
+        least = Design({}, {feature: self._given[feature] for feature in self._bound})
+        self._least = judge.tried(least, judge.featureless)
+        alone = {feature: self._gain_alone(feature) for feature in partners if feature not in self._bound}
+        self.strong = {feature for feature, gain in alone.items() if gain > 2 + math.log(len(alone))}
+        self.weak = alone.keys() - self.strong
+        self._ranked = sorted(alone, key=lambda feature: -alone[feature])
 
-    def loss(self, design: Design) -> float:
-        return self.validation.loss(self._total(design))
+    def best(self) -> Design:
+        """Build one design up from nothing and trim one down from the best plain one; then shake the better."""
+        strong = [feature for feature in self._ranked if feature in self.strong]
+        designs = [design for features in (strong, self._ranked) for design in self._plain(features)]
+        plain = min((self._judge.tried(design, self._least) for design in designs), key=self._cost)
+        with progress("choosing features", 100, "%") as self._advance:
+            best = min((self._improved(start, _WORK / 2) for start in (self._least, plain)), key=self._cost)
+            # An early choice can keep out better ones that say the same, so each feature is barred in turn.
+            waiting = [feature for feature in best.design.features if feature not in self._bound]
+            while waiting and (left := _WORK - self._judge.work) > 0:
+                barred = waiting.pop(0)
+                other = self._judge.tried(self._purged(best.design, barred), best)
+                other = self._improved(self._improved(other, left / 2, barred), left / 2)
+                if self._cost(other) < self._cost(best):
+                    best, waiting = other, [feature for feature in other.design.features if feature not in self._bound]
+        return best.design
 
-    def cost(self, design: Design) -> float:
-        return self.loss(design) + _price(design)
+    def _purged(self, design: Design, feature: int) -> Design:
+        """With the feature neither a child of the target nor, unless required, a parent of another."""
+        rest = design.without(feature)
+        children = {
+            child: tuple(parent for parent in parents if parent != feature or parent in self._given[child])
+            for child, parents in rest.children.items()
+        }
+        return rest._replace(children=children)
 
-    def improved(self, design: Design, free: list[int], partners: np.ndarray, budget: float, advance) -> Design:
-        """Make the best change to one feature, again and again. Gains mostly fall, so old ones rank the next tries."""
-        total, changed = self._total(design), True
-        limit = self.work + budget
+    def _cost(self, trial: Trial) -> float:
+        """Rounded, so that designs which are equally good tie on any machine."""
+        return round(trial.loss + price(trial.design, self._forms, self.strong, self.weak), 3)
+
+    def _gain_alone(self, feature: int) -> float:
+        forms = dict.fromkeys([0, self._real_form(feature)])
+        designs = (self._least.design.with_child(feature, form, self._given[feature]) for form in forms)
+        return round(self._least.loss - min(self._judge.tried(design, self._least).loss for design in designs), 3)
+
+    def _real_form(self, feature: int) -> int:
+        """Or else the usual one."""
+        return len(self._forms[feature]) - 1 if self._forms[feature][-1].variable.is_real else 0
+
+    def _plain(self, features: list[int]) -> list[Design]:
+        """Naive Bayes with bins, the same with normals, and the normal Bayes classifier."""
+        children = {feature: self._given[feature] for feature in (*self._bound, *features)}
+        normal = naive = Design({feature: self._real_form(feature) for feature in children}, children)
+        for feature in children:
+            if self._may_join(normal, feature):
+                normal = normal.without(feature).with_member(feature, self._real_form(feature))
+        return [Design({}, children), naive, normal]
+
+    def _improved(self, trial: Trial, work: float, barred: int | None = None) -> Trial:
+        """Make the best change, again and again. Gains mostly shrink, so old ones say which to try again first."""
+        limit, changed = self._judge.work + work, True
+        features = [feature for feature in (*self._bound, *self._ranked) if feature != barred]
         while changed:
-            queue, changed = [(-math.inf, feature) for feature in free], False
-            while queue and self.work < limit:
-                feature = heapq.heappop(queue)[1]
-                change, better, new_total = self._best_change(design, total, feature, partners[feature])
-                if change < 0 and queue and change > queue[0][0]:
-                    heapq.heappush(queue, (change, feature))
+            queue, changed = [(-math.inf, rank, feature) for rank, feature in enumerate(features)], False
+            while queue and (spent := self._judge.work) < limit:
+                _, rank, feature = heapq.heappop(queue)
+                better = self._best_change(trial, feature)
+                change = round(self._cost(better) - self._cost(trial), 3)
+                may_wait = spent < limit - work / 2  # with work running out, any gain is taken
+                if change < 0 and may_wait and queue and change > queue[0][0]:
+                    heapq.heappush(queue, (change, rank, feature))
                 elif change < 0:
-                    design, total, changed = better, new_total, True
-        return design
+                    trial, changed = better, True
+                self._advance(100 * (self._judge.work - spent) / _WORK)
+        return trial
 
-    def _best_change(self, design, total, feature, partners):
-        tables, now = design.tables(), self.validation.loss(total) + _price(design)
-        best = 0.0, design, total
-        for option in self._options(design, feature, partners):
-            new, evidence = option.tables(), total
-            if new == tables or not all(map(self._kinds_fit, new.keys() - tables.keys())):
-                continue
-            for table in tables:
-                if table not in new:
-                    evidence = evidence - self._evidence(table)
-            for table in new:
-                if table not in tables:
-                    evidence = evidence + self._evidence(table)
-            change = round(self.validation.loss(evidence) + _price(option) - now, 3)
-            self.work += 50_000 + 10 * total.size
-            if change < best[0]:
-                best = change, option, evidence
-        return best
+    def _best_change(self, trial: Trial, feature: int) -> Trial:
+        """First its form, and then in that form its parents."""
+        design, given = trial.design, self._given[feature]
+        now, rest = design.children.get(feature, given), design.without(feature)
+        partners = self._usable_partners(design, feature)
+        likely = dict.fromkeys([now, *((*given, partner) for partner in partners[:1])])
+        forms = range(len(self._forms[feature]))
+        formed = [rest.with_child(feature, form, parents) for parents in likely for form in forms]
+        best = self._best_of(trial, feature, formed)
+        parents = dict.fromkeys([given, *((*kept, partner) for kept in (given, now) for partner in partners)])
+        form = best.design.forms.get(feature, 0) if best else 0
+        others = [rest.with_child(feature, form, each) for each in parents if each not in likely]
+        if rest.joint and self._may_join(rest, feature):
+            others.append(rest.with_member(feature, self._real_form(feature)))
+        if feature not in self._bound and feature in design.features:
+            others.append(rest)
+        return min(filter(None, [trial, best, self._best_of(trial, feature, others)]), key=self._cost)
 
-    def _options(self, design: Design, feature: int, partners: np.ndarray) -> Iterator[Design]:
-        rest, given = design.without(feature), self.given[feature]
-        if not self.rules.required[feature] >> self.target & 1:
-            yield rest
-        now = design.children.get(feature, given)
-        usable = [p for p in partners if p not in now and not self._descends(design, p, feature)]
-        extra = dict.fromkeys(usable[:NP] + [p for p in usable if p in design.children or p in design.joint][:2])
-        choices = dict.fromkeys([given, now, *((*given, p) for p in extra), *((*now, p) for p in extra)])
-        for form, column in enumerate(self.forms[feature]):
-            formed = rest.formed(feature, form)
-            for parents in choices:
-                if len(parents) < self.rules.max_parents:
-                    yield formed._replace(children={**rest.children, feature: parents})
-            if rest.joint and self.may_join(column, feature, rest.joint):
-                yield formed._replace(joint=tuple(sorted((*rest.joint, feature))))
+    def _best_of(self, trial: Trial, feature: int, designs: list[Design]) -> Trial | None:
+        fitting = (design for design in designs if self._is_valid(design, feature))
+        return min((self._judge.tried(design, trial) for design in fitting), key=self._cost, default=None)
 
-    def may_join(self, column, feature, joint) -> bool:
-        both_ways = self.rules.allowed[feature, joint].all() and self.rules.allowed[joint, feature].all()
-        fits = len(joint) < self.rules.max_parents and not self.given[feature] and self.rules.allowed[feature].any()
-        return column.variable.is_real and fits and both_ways and not column.missing.any()
+    def _usable_partners(self, design: Design, feature: int) -> list[int]:
+        """The likeliest, and the likeliest among the features, that would close no cycle."""
+        parents = {child: design.children.get(child, given) for child, given in enumerate(self._given)}
+        usable = [
+            partner
+            for partner in self._partners[feature]
+            if partner not in parents[feature] and feature not in reachable(parents, [partner])
+        ]
+        return list(dict.fromkeys(usable[:3] + [partner for partner in usable if partner in design.features][:3]))
 
-    def _descends(self, design: Design, feature: int, ancestor: int) -> bool:
-        waiting, seen = [feature], {feature}
-        while waiting:
-            child = waiting.pop()
-            fresh = set(design.children.get(child, self.given[child])) - seen
-            waiting += fresh
-            seen |= fresh
-        return ancestor in seen
+    def _is_valid(self, design: Design, feature: int) -> bool:
+        """Whether this feature has room for its parents, and no real variable has a discrete child through it."""
 
-    def _kinds_fit(self, table: Table) -> bool:
-        children, parents = map(self._columns, table)
-        return children[0].variable.is_real or not any(parent.variable.is_real for parent in parents)
+        def is_real(variable: int) -> bool:
+            return self._forms[variable][design.forms.get(variable, 0)].variable.is_real
 
-    def _total(self, design: Design) -> np.ndarray:
-        return sum(map(self._evidence, design.tables()), self._prior)
+        parents = design.children.get(feature, ())
+        if len(parents) >= self._rules.max_parents and parents != self._given[feature]:
+            return False
+        if is_real(feature):
+            return all(is_real(child) for child, its in design.children.items() if feature in its)
+        return not any(map(is_real, parents))
 
-    def _of_table(self, table: Table) -> np.ndarray:
-        children, parents = map(self._columns, table)
-        width = len(children) + len(parents)
-        if children[0].variable.is_real:
-            self.work += 150_000 * self.validation.classes + 15 * width * self._prior.size
-        else:
-            self.work += 100_000 + 10 * self._prior.size
-        return self.validation.of_feature(children, parents)
-
-    def _columns(self, forms: Sequence[Form]) -> list[Column]:
-        return [self.forms[feature][form] for feature, form in forms]
-
-
-def _price(design: Design) -> float:
-    """What a choice gains by luck alone, in nats, for having been the best of many."""
-    return PF * (len(design.children) + len(design.joint)) + PE * sum(map(len, design.children.values()))
+    def _may_join(self, design: Design, feature: int) -> bool:
+        column, allowed, joint = self._forms[feature][-1], self._rules.allowed, list(design.joint)
+        if (
+            not column.variable.is_real
+            or self._given[feature]
+            or len(joint) >= min(self._rules.max_parents, _MAX_JOINT)
+        ):
+            return False
+        unconstrained = allowed[feature].any() and allowed[feature, joint].all() and allowed[joint, feature].all()
+        return bool(unconstrained) and not column.missing.any()
