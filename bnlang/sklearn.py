@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -13,7 +13,8 @@ import numpy as np
 
 from bnlang import arguments
 from bnlang.data import Source, matrix_source, open_source, settle
-from bnlang.errors import DataError, clipped, listing, suggestion
+from bnlang.errors import DataError, ImpossibleEvidence, clipped, listing, suggestion
+from bnlang.inference.rows import posteriors
 from bnlang.model import Model, discover
 from bnlang.network import DiscreteTable, Kind, Network, Variable
 from bnlang.network.labels import canonical_label, normal_name
@@ -26,6 +27,8 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError("bnlang.sklearn needs scikit-learn: pip install 'bnlang[sklearn]'") from error
+
+_FEW_ROWS = 256
 
 
 class CellTypeError(DataError, TypeError):
@@ -96,8 +99,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         _, codes = _encoded(y, self.classes_)
         source, weight = self._labelled(X, codes, sample_weight)
         updated = self._numbered().learn(source, update=True, unknown="add", weight=weight)
-        self.model_ = Model(self._with_classes(updated.network, self.classes_))
-        return self
+        return self._fitted(updated)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Rows by classes. A missing cell is summed out, and so, with a warning, is a label that `fit` never saw."""
@@ -106,6 +108,9 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         X = self._checked(X, reset=False)
         if len(self.model_.variables) == 1:  # no feature was worth keeping
             return np.tile(self.model_.table(self.target_), (len(X), 1))
+        if (columns := self._ready_columns(X)) is not None:
+            with suppress(ImpossibleEvidence):  # the long way names the row
+                return posteriors(self.model_.engine, self.target_, columns, len(X))
         source = self._source(X, {})
         try:
             return self.model_.predict_proba(source, self.target_)
@@ -138,7 +143,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _discover(self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None) -> Self:
-        vars(self).pop("model_", None)
+        self.__dict__.pop("model_", None)  # a fit that fails must not leave half of the old one
         X = self._checked(X, reset=True)
         self.classes_, codes = _encoded(y, classes)
         names = getattr(self, "feature_names_in_", None)
@@ -156,8 +161,24 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             weight=weight,
             seed=_seed(self.random_state),
         )
-        self.model_ = Model(self._with_classes(found.network, self.classes_), comments=found.comments)
+        return self._fitted(found)
+
+    def _fitted(self, numbered: Model) -> Self:
+        self.model_ = Model(self._with_classes(numbered.network, self.classes_), comments=numbered.comments)
+        features = [numbered.variables.get(name, Variable(name)) for name in self._names]
+        self._all_real = all(feature.is_real for feature in features)
+        self._code_limits = np.array([len(feature.states) * _has_codes_as_states(feature) for feature in features])
         return self
+
+    def _ready_columns(self, X: Any) -> dict[str, np.ndarray] | None:
+        """A few rows that already are what the engine takes. Reading them as data would take most of the time."""
+        if len(X) > _FEW_ROWS or not (self._all_real or self._code_limits.all()):
+            return None
+        cells = np.asarray(X)
+        are_reals = self._all_real and cells.dtype.kind == "f" and not np.isinf(cells).any()
+        if are_reals or (cells.dtype.kind == "i" and ((cells >= 0) & (cells < self._code_limits)).all()):
+            return dict(zip(self._names, (cells.astype(float, copy=False) if are_reals else cells).T))
+        return None
 
     def _start(self, X: Any, source: Source, weight: str | None) -> Network:
         """What is known before the search. The classes are numbered, so that no label can pass for a missing cell."""
@@ -184,16 +205,13 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         chosen = () if self.categorical_features is None else arguments.listed(self.categorical_features)
         for key in chosen:
             if isinstance(key, bool) or not isinstance(key, str | Integral) or key not in places:
-                mend = (
-                    f"give names, or positions below {len(self._names)}; {suggestion(str(key), self._names, 'names')}"
-                )
+                mend = f"{suggestion(str(key), self._names, 'columns')}, and their positions count from 0"
                 raise DataError(f"categorical_features has {clipped(str(key))}, which is no column", mend)
         return [places[key] for key in chosen]
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """A frame as it is, and anything else as a matrix. The cells are checked as they are read."""
-        is_plain = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "biuf" and X.size
-        if is_plain and not reset and X.shape[1] == self.n_features_in_ and not hasattr(self, "feature_names_in_"):
+        if not reset and self._is_as_in_fit(X):
             return X  # scikit-learn's own checks take longer than predicting one row
         with _as_data_errors():
             if not hasattr(X, "columns"):
@@ -205,15 +223,19 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
                     raise CellTypeError(f"each cell of the argument must be a string or a number, not {kind.__name__}")
         return X
 
+    def _is_as_in_fit(self, X: Any) -> bool:
+        if hasattr(self, "feature_names_in_"):
+            return list(getattr(X, "columns", ())) == self._names and len(X) > 0
+        return type(X) is np.ndarray and X.dtype.kind in "biuf" and X.shape[1:] == (len(self._names),) and len(X) > 0
+
     def _source(self, X: Any, others: dict[str, np.ndarray]) -> Source:
         """Columns go by position, as everywhere in scikit-learn."""
         if isinstance(X, np.ndarray):
             return matrix_source(X, self._names, others)
-        columns = (
-            (column for _, column in X.items())
-            if hasattr(X, "iloc")
-            else map(X.__getitem__, getattr(X, "column_names", X.columns))
-        )
+        if hasattr(X, "iloc"):
+            columns = [column for _, column in X.items()]
+        else:
+            columns = [X[name] for name in getattr(X, "column_names", X.columns)]
         return open_source(dict(zip(self._names, columns)) | others)
 
     def _labelled(self, X: Any, codes: np.ndarray, sample_weight: Any) -> tuple[Source, str | None]:
@@ -272,6 +294,10 @@ def _numbers(values: Any, what: str, count: int, each: str) -> np.ndarray:
     if numbers.shape != (count,):
         raise DataError(f"{what} must have one number for each {each}, {count:,} in all, not the shape {numbers.shape}")
     return numbers
+
+
+def _has_codes_as_states(feature: Variable) -> bool:
+    return all(state == str(code) for code, state in enumerate(feature.states))
 
 
 def _is_empty(column: np.ndarray) -> bool:

@@ -96,6 +96,12 @@ def test_every_method_takes_priors_and_pickles(method):
     assert fitted.score(X, Y) > 0.9
 
 
+@pytest.mark.parametrize("x", [X, X.astype("f4"), np.digitize(X, [2, 4, 6]), np.digitize(X - X.mean(0), [0])])
+def test_one_row_gets_the_answer_that_it_gets_among_many(x):
+    fitted = BayesClassifier().fit(x, Y)
+    assert np.allclose(fitted.predict_proba(x[70:71]), fitted.predict_proba(np.tile(x, (3, 1)))[70], rtol=1e-12)
+
+
 def test_pipelines_and_searches():
     pipeline = make_pipeline(StandardScaler(), BayesClassifier())
     search = GridSearchCV(pipeline, {"bayesclassifier__method": ["naive", "normal"]}, cv=3).fit(X, Y)

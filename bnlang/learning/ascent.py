@@ -89,7 +89,7 @@ def _masses(like: Statistics) -> np.ndarray:
 
 
 def _units(statistics: Statistics, case: float) -> np.ndarray:
-    """What turns a change in each number into one of probability or of standard deviations, whatever the data's units."""
+    """What turns a change in each number into one of probability, or into standard deviations."""
     units = Statistics({}, {})
     for name, counts in statistics.counts.items():
         units.counts[name] = (1 / (counts.sum(-1, keepdims=True) + case)).repeat(counts.shape[-1], -1)

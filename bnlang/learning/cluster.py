@@ -27,6 +27,8 @@ except ImportError:
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 30  # how long a cluster may have no worker, as when one is being restarted
 FAN_IN = 8  # results that one task adds up
+# From a scheduler that has gone, a task that kills each worker it meets, or a machine that lacks bnlang
+FAILURES = (CancelledError, ClosedClientError, OSError, distributed.KilledWorker, ImportError, RuntimeError)
 
 
 @contextmanager
@@ -82,17 +84,9 @@ class Cluster:
 
     @contextmanager
     def _failures_named(self) -> Iterator[None]:
-        """A scheduler that has gone, a task that kills each worker it meets, or a machine that lacks bnlang."""
         try:
             yield
-        except (
-            CancelledError,
-            ClosedClientError,
-            distributed.KilledWorker,
-            OSError,
-            ImportError,
-            RuntimeError,
-        ) as error:
+        except FAILURES as error:
             mend = "see its logs; the scheduler and each worker need this version of bnlang, and workers the data files"
             raise BnError(f"the Dask cluster at {self._address} failed: {error}", mend) from None
 

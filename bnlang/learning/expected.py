@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -118,5 +118,5 @@ def _flag(name: str) -> str:
     return f"e\u0301 {name}"  # not in NFC, as every variable's name is
 
 
-def _twice(holder: object, *arrays: str) -> dict[str, np.ndarray]:
+def _twice(holder: object, *arrays: str) -> dict[str, Any]:
     return {name: np.array([getattr(holder, name)] * 2) for name in arrays}

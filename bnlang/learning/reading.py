@@ -31,7 +31,7 @@ class Summary(NamedTuple):
     missing: Counter[tuple[str, str]]  # cells, by variable and spelling
 
     def merged(self, other: Summary) -> Summary:
-        sums = (mine + theirs for mine, theirs in zip(self[1:], other[1:]))  # type: ignore[operator]
+        sums = (mine + theirs for mine, theirs in zip(self[1:], other[1:]))
         return Summary(self.complete.merged(other.complete), *sums)  # type: ignore[arg-type]
 
 

@@ -37,7 +37,7 @@ class Starts:
         return [self.available.merged(held)] if held.counts or held.moments else []
 
     def random(self, count: int, seed: int) -> Iterator[Statistics]:
-        """From bold to mild, as bold guesses at many columns can leave a state with no rows. None if all is observed."""
+        """From bold to mild, as bold guesses at many columns can starve a state. None, if nothing is unobserved."""
         generator = np.random.default_rng(seed)
         columns = sum(family.children for family in self._blind)
         for boldness in np.geomspace(1, columns**-0.5, count) if self._blind else ():

@@ -115,7 +115,7 @@ def _gathered(columns: list[np.ndarray], chunk: slice, order: np.ndarray) -> np.
 def _grouped_moments(
     block: np.ndarray, groups: np.ndarray, weights: np.ndarray | None, gaps: bool
 ) -> tuple[np.ndarray, Moments]:
-    """The groups that occur, and their moments. `block` is (families, columns, rows sorted by group), and is used up."""
+    """The groups that occur, and their moments. Uses up `block`: (families, columns, rows sorted by group)."""
     starts = np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1]]))
     sizes = np.diff(starts, append=len(groups))
 
@@ -132,12 +132,15 @@ def _grouped_moments(
     n = np.broadcast_to(sizes if weights is None else sums(weights), (len(block), 1, len(starts)))
     block -= anchor.repeat(sizes, -1)
     shift = sums(block if weights is None else block * weights) / np.where(n > 0, n, 1)
-    block -= shift.repeat(sizes, -1)
-    if weights is not None:
+    left = shift  # the mean that the block still has. A member is never far enough out for that to cost digits,
+    if weights is not None:  # unless it weighs next to nothing
+        block -= shift.repeat(sizes, -1)
         block *= np.sqrt(weights)
+        left = 0 * shift
     if block.shape[1] == 1:
-        scatter = sums(np.square(block, out=block)).swapaxes(1, 2)[..., None]
+        scatter = sums(np.square(block, out=block)).mT[..., None]
     else:
         parts = (block[..., start:stop] for start, stop in pairwise([*starts, None]))
-        scatter = np.stack([part @ part.swapaxes(1, 2) for part in parts], axis=1)
-    return groups[starts], Moments(n[:, 0], (anchor + shift).swapaxes(1, 2), scatter)
+        scatter = np.stack([part @ part.mT for part in parts], axis=1)
+    scatter -= np.einsum("fg,fig,fjg->fgij", n[:, 0], left, left)
+    return groups[starts], Moments(n[:, 0], (anchor + shift).mT, scatter)

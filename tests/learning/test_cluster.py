@@ -71,7 +71,7 @@ def test_mistakes_on_a_worker_reach_the_user(workers, tmp_path):
     path.write_text("a,b\nn,n\n,y\n")
     with pytest.raises(bnlang.ImpossibleEvidence, match="row 3"):
         bnlang.loads("var a, b in {n, y}\nfixed P(b | a) = n").learn(path, cluster=workers.scheduler.address)
-    with pytest.raises(bnlang.DataError, match='row 3.*"y" is not a state'):
+    with pytest.raises(bnlang.DataError, match=r'row 3.*"y" is not a state'):
         bnlang.loads("var b in {n, m}").learn(path, cluster=workers.scheduler.address)
 
 

@@ -160,7 +160,7 @@ def test_splitting_rows_between_plans_changes_nothing(monkeypatch):
     truth = Model(random_network(rng, discrete=6, zeros=False))
     data = blanked(truth.sample(200, seed=1).to_pydict(), 0.2, rng)
     whole = truth.learn(data)
-    monkeypatch.setattr(expectation, "_PLANNING_CELLS", 1)
+    monkeypatch.setattr(expectation, "_STEP_CELLS", 1)
     assert np.allclose(truth.learn(data).log_likelihood(data), whole.log_likelihood(data), atol=1e-9)
 
 
@@ -186,9 +186,12 @@ def test_an_impossible_row_is_named(tmp_path):
         bnlang.loads("var a, b in {n, y}\nfixed P(b | a) = n").learn(tmp_path / "d.csv")
 
 
-def test_warnings(monkeypatch, said):
+def test_running_out_of_steps_is_a_warning(monkeypatch, said):
     monkeypatch.setattr(em, "MOST_STEPS", 2)
-    monkeypatch.setattr(em, "TRIAL_STEPS", 1)
-    bnlang.loads("var h in {u, v}\na -> b -> h").learn({"a": [*"nnnyy", None, None], "b": list("nnyynyy")}, hidden="h")
-    assert "had not converged" in said()[-2]
+    bnlang.loads("a -> b").learn({"a": [*"nnnyy", None, None], "b": list("nnyynyy")})
+    assert "had not converged after 2 steps" in said()[-1]
+
+
+def test_a_hidden_variable_with_nothing_below_it_is_a_warning(said):
+    bnlang.loads("var h in {u, v}\na -> h").learn({"a": list("ny")}, hidden="h")
     assert "says nothing of h" in said()[-1]
