@@ -12,29 +12,38 @@ import warnings
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest.mock import patch
 
 import atheris
 
 with atheris.instrument_imports(include=["bnlang"]):
     import bnlang.syntax.splice
     from bnlang import BnError, Interpreter, load
-    from bnlang.syntax import is_complete, read_evidence, read_model, write_model
+    from bnlang.syntax import Document, is_complete, read_evidence, read_model, write_model
 
 ROOT = Path(__file__).parent.parent
 MODELS = sorted([*ROOT.glob("examples/**/*.bn"), *ROOT.glob("tests/**/*.bn")])
 SAVED = load(ROOT / "tests/saved/release-0.1.bn")
 
 
-def try_model(data: bytes) -> None:
-    text = data.decode(errors="replace")
-    is_complete(text)
+def outcome(text: str) -> tuple[Document | None, str]:
     try:
         document = read_model(text)
     except BnError as error:
-        str(error)
+        return None, str(error)
+    return document, write_model(document.network)
+
+
+def try_model(data: bytes) -> None:
+    text = data.decode(errors="replace")
+    is_complete(text)
+    with patch("bnlang.syntax.document.read_plain", lambda source: None):  # the shortcut must change nothing
+        in_full = outcome(text)
+    document, written = outcome(text)
+    assert written == in_full[1]
+    if document is None:
         return
     network = document.network
-    written = write_model(network)
     assert write_model(read_model(written).network) == written
     copies = {table: replace(table) for table in network.families}  # so that each is spliced in anew
     rewritten = replace(network, tables={name: copies[table] for name, table in network.tables.items()})

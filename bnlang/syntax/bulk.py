@@ -7,95 +7,118 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
-from itertools import chain
+from array import array
+from collections.abc import Hashable, Sequence
+from itertools import product, repeat
 
 import numpy as np
 
 from bnlang.network import Variable
 from bnlang.network.tables import bad_rows, rescaled
+from bnlang.syntax.cells import left_over
 from bnlang.syntax.spelling import spell
+from bnlang.syntax.tree import Word
 
 Fields = tuple[np.ndarray, ...]  # those of a kind of cell, each as an array over many cells
 
 _ROW = re.compile(r'\n *([^:"]*(?:"[^"]*"[^:"]*)*): *((?:counts )?\[[^\]]*|normal\([^)]*|"[^"]*"|[^\s#]+)')
 _MAY_UNDERFLOW = re.compile(r"e-0*(?:[2-9]|[1-9][0-9])[0-9][0-9]")
+_ZEROS = "0" * 100
+_SPARSEST = 300  # combinations a row: beyond that, parsing each row beats spelling out each combination
+_ROUNDING = 4e-16  # for each entry: a row whose sum is this near to 1 is one that `rescaled` keeps
 
 
-def decode_rows(text: str, child: Variable, parents: Sequence[Variable]) -> Fields | None:
-    """Each field of the cells, with an axis for each parent in front."""
-    if _MAY_UNDERFLOW.search(text) or "0" * 100 in text:
-        return None
-    keys, cells = zip(*_ROW.findall(text))
-    distinct = {cell: number for number, cell in enumerate(dict.fromkeys(cells))}
-    try:
-        taken = _taken(keys, [distinct[cell] for cell in cells], parents)
-        fields = _normal_cells(list(distinct)) if child.is_real else _discrete_cells(child, list(distinct))
-        return tuple(field.take(taken, axis=0) for field in fields)
-    except (KeyError, ValueError):
-        return None
+class BulkDecoder:
+    """For one text. Large networks repeat tables, as for each step in time, and those are decoded once."""
 
+    def __init__(self) -> None:
+        self._decoded: dict[Hashable, Fields | None] = {}
+        self._spelled: dict[tuple[str, ...], dict[str, int]] = {}
 
-def _discrete_cells(child: Variable, cells: list[str]) -> Fields:
-    width = len(child.states)
-    lists = {row: cell.partition("[")[2] for row, cell in enumerate(cells) if cell.startswith(("[", "counts ["))}
-    counted = [cell.startswith("counts [") for cell in cells]
-    if any(text.count(",") != width - 1 for text in lists.values()):
-        raise ValueError
-    written = _numbers(lists.values(), width)
-    if all(counted):
-        if not 0 <= written.min() <= written.max() < math.inf:
+    def decode(self, rows: str, child: Variable, parents: Sequence[Variable]) -> Fields | None:
+        """Each field of the cells, with an axis for each parent in front. `rows` is the text of ROWS tokens."""
+        key = (rows, child.states, *[parent.states for parent in parents])
+        if key not in self._decoded:
+            try:
+                self._decoded[key] = self._fields(rows, child, parents)
+            except (KeyError, ValueError):
+                self._decoded[key] = None
+        return self._decoded[key]
+
+    def _fields(self, text: str, child: Variable, parents: Sequence[Variable]) -> Fields:
+        if _MAY_UNDERFLOW.search(text) or _ZEROS in text:
             raise ValueError
-    elif any(counted) or bad_rows(written).any():
+        cells: dict[str, int] = {}
+        rows = [(key, cells.setdefault(cell, len(cells))) for key, cell in _ROW.findall(text)]
+        taken = _taken(rows, [self._indices(parent) for parent in parents])
+        if child.is_real:
+            return tuple(field.take(taken, axis=0) for field in _normals(cells))
+        values, counted = _distributions(cells, self._indices(child))
+        return values.take(taken, axis=0), np.array(counted)
+
+    def _indices(self, variable: Variable) -> dict[str, int]:
+        if variable.states not in self._spelled:
+            self._spelled[variable.states] = {spell(state): index for index, state in enumerate(variable.states)}
+        return self._spelled[variable.states]
+
+
+def _taken(rows: list[tuple[str, int]], axes: list[dict[str, int]]) -> np.ndarray:
+    """Each combination's cell."""
+    shape = [len(axis) for axis in axes]
+    size, other = math.prod(shape), rows.pop()[1] if rows[-1][0] == "else" else None
+    unused = dict(rows)
+    if len(unused) < len(rows) or size > _SPARSEST * (len(rows) + 1) or (other is None) != (len(rows) == size):
         raise ValueError
-    else:
-        written = rescaled(written)
-    if len(lists) == len(cells):
-        return written, np.array(counted)
-    values, index = np.zeros((len(cells), width)), _indices(child.states)
-    values[list(lists)] = written
-    for row, cell in enumerate(cells):
-        if row not in lists:
-            values[row, index[cell]] = 1
-    return values, np.array(counted)
+    taken = np.fromiter(map(unused.pop, map(", ".join, product(*axes)), repeat(other or 0)), np.intp, size)
+    if unused or (other is not None and any('"else"' in axis for axis in axes)):
+        raise ValueError
+    return taken.reshape(shape)
 
 
-def _normal_cells(cells: list[str]) -> Fields:
+def _distributions(cells: dict[str, int], states: dict[str, int]) -> tuple[np.ndarray, bool]:
+    """A row for each cell, and whether they are counts: all, or else none."""
+    numbers, width = array("d"), len(states)
+    counted, exact = next(iter(cells)).startswith("counts ["), True
+    opening = "counts [" if counted else "["
+    for cell in cells:
+        if cell.startswith(opening):
+            entries = cell[len(opening) :].split(",")
+            row = _with_rest(entries) if "rest" in cell and not counted else [*map(float, entries)]
+            total = sum(row)
+            if len(row) != width or total == math.inf or ("-" in cell and min(row) < 0):
+                raise ValueError
+            exact = exact and abs(total - 1) <= _ROUNDING * width
+        elif counted:
+            raise ValueError
+        else:
+            row = [0.0] * width
+            row[states[cell]] = 1
+        numbers.fromlist(row)
+    values = np.frombuffer(numbers).reshape(-1, width)
+    if counted or exact:
+        return values, counted
+    if bad_rows(values).any():
+        raise ValueError
+    return rescaled(values), False
+
+
+def _with_rest(entries: list[str]) -> list[float]:
+    entries = [entry.strip() for entry in entries]
+    position = entries.index("rest")
+    del entries[position]
+    row = [*map(float, entries)]
+    if not all(0 <= number <= 1 for number in row):
+        raise ValueError
+    row.insert(position, left_over([Word(0, 0, "number", entry) for entry in entries]))
+    return row
+
+
+def _normals(cells: dict[str, int]) -> Fields:
     """Of one variable, with no real parents."""
     if not all(cell.startswith("normal(") for cell in cells):
         raise ValueError
-    whole = (cell if ", n=" in cell else f"{cell}, n=nan" for cell in cells)
-    rows = _numbers((cell.replace("normal(mean=", "").replace("var=", "").replace("n=", "") for cell in whole), 3)
+    arguments = (f"{cell}, n=nan".split(",")[:3] for cell in cells)
+    rows = np.array([[float(argument.partition("=")[2]) for argument in cell] for cell in arguments])
     if np.isinf(rows).any() or (rows[:, 1:] < 0).any():
         raise ValueError
     return rows[:, :1], np.empty((len(rows), 1, 0)), rows[:, 1:2, None], rows[:, 2]
-
-
-def _taken(keys: Sequence[str], cells: list[int], parents: Sequence[Variable]) -> np.ndarray:
-    """Each combination's cell."""
-    indices = [_indices(parent.states) for parent in parents]
-    has_else = keys[-1] == "else"
-    count, step, size = len(keys) - has_else, len(parents) + 1, math.prod(map(len, indices))
-    labels = " : ".join([*keys[:count], ""])
-    words = re.findall(r'"[^"]*"|[^ ,]+', labels) if '"' in labels else labels.replace(",", " ").split()
-    if len(words) != count * step or (has_else and any('"else"' in index for index in indices)):
-        raise ValueError
-    flat = [0] * count
-    for axis, index in enumerate(indices):  # a key of the wrong length would bring a colon here
-        states = len(index)
-        flat = [before * states + index[word] for before, word in zip(flat, words[axis::step])]
-    if len(set(flat)) < count or has_else == (count == size):
-        raise ValueError
-    taken = np.full(size, cells[-1])
-    taken[flat] = cells[:count]
-    return taken.reshape([len(index) for index in indices])
-
-
-def _numbers(rows: Iterable[str], width: int) -> np.ndarray:
-    return np.fromiter(map(float, chain.from_iterable(row.split(",") for row in rows)), float).reshape(-1, width)
-
-
-@lru_cache(maxsize=256)
-def _indices(states: tuple[str, ...]) -> dict[str, int]:
-    return {spell(state): index for index, state in enumerate(states)}

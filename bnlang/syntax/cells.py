@@ -49,7 +49,7 @@ def short_cell(state: int, node: Node) -> DiscreteCell:
     if not isinstance(node, Formula) and not (isinstance(node, Word) and node.kind == "number"):
         mend = "write one number, or take the state out of the header"
         raise Mistake(node, "the header names a state, so each cell is that state's probability", mend)
-    values = [probability_of(node), _left_over([node])]
+    values = [probability_of(node), left_over([node])]
     return DiscreteCell(np.array(values[::-1] if state else values))
 
 
@@ -75,7 +75,7 @@ def _distribution(cell: Node, entries: dict[int, Node], values: np.ndarray) -> n
         if not 0 <= values[index] <= 1 + ROW_TOLERANCE:
             probability_of(entry)
     if rests:
-        values[rests[0]] = _left_over(list(written.values()))
+        values[rests[0]] = left_over(list(written.values()))
     if bad_rows(values):
         if rests:
             raise Mistake(cell, f"these probabilities sum to {values.sum():.10g}, which leaves nothing for `rest`")
@@ -84,15 +84,15 @@ def _distribution(cell: Node, entries: dict[int, Node], values: np.ndarray) -> n
     return rescaled(values)
 
 
-def _left_over(entries: list[Node]) -> float:
+def left_over(entries: list[Node]) -> float:
     """1 less their sum. In floats, 0.1 + 0.2 + 0.7 would leave a crumb, and the impossible would be possible."""
     from decimal import Context, Decimal, localcontext
 
+    def exactly(word: Word) -> Decimal:
+        return Decimal(word.text if float(word.text) else 0)  # 0e99999999999999999999 is beyond it
+
     with localcontext(Context(prec=60, traps=[])):
-        left = 1 - sum(
-            linear_terms(entry, (), lambda word: Decimal(word.text[:] if float(word.text) else 0))[None]
-            for entry in entries
-        )
+        left = 1 - sum(linear_terms(entry, (), exactly)[None] for entry in entries)
     return float(left) if left > 1e-50 else 0.0
 
 

@@ -69,7 +69,7 @@ def _comments(source: Source, span: Span) -> Iterator[tuple[int, int, str, str]]
 
 def _key(code: str) -> tuple[str, ...] | None:
     """A row's key, in a form that does not depend on its spelling."""
-    labels = []
+    labels: list[str] = []
     for quoted, bare in _KEY_TOKEN.findall(code[:1000]):
         if bare == ":":
             return tuple(labels)

@@ -36,7 +36,8 @@ def read_definitions(source: Source, statements: Sequence[Statement], earlier: E
     structure.check(headers)
     known = ChainMap(structure.variables, earlier.variables)  # type: ignore[arg-type]
     scope = Scope(known if earlier.variables else structure.variables, structure.doubtful)
-    losses, settings = {}, {}
+    losses: dict[str, Loss] = {}
+    settings: dict[str, Any] = {}
     for text in statements:
         if isinstance(text, LossText) and firsts.are("loss block", [text.name]):
             if loss := source.attempt(text.name, read_loss, source, scope, text):
@@ -44,7 +45,7 @@ def read_definitions(source: Source, statements: Sequence[Statement], earlier: E
         elif isinstance(text, Setting) and firsts.is_first(
             text.keyword, text, f"this is a second `{text.keyword}` statement"
         ):
-            settings |= source.attempt(text, _setting, text) or {}
+            settings |= source.attempt(text, read_setting, text) or {}
     tables = _tables(source, scope, headers)
     parents = {
         child: {parent: span for parent, span in edges.items() if parent in structure}
@@ -60,7 +61,7 @@ def _tables(source: Source, scope: Scope, headers: list[Header]) -> dict[str, Ta
     return {child: table for table in tables if table for child in table.children}
 
 
-def _setting(text: Setting) -> dict[str, Any]:
+def read_setting(text: Setting) -> dict[str, Any]:
     word = text.word.text
     if text.keyword == "network":
         return {"name": word}

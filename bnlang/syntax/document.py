@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from bnlang.network import Network
 from bnlang.queries import Assertion, Finding, Query
 from bnlang.syntax.definitions import read_definitions
 from bnlang.syntax.parser import parse_evidence, parse_statements
+from bnlang.syntax.plain import read_plain
 from bnlang.syntax.questions import QuestionReader
 from bnlang.syntax.source import Source, Span
 from bnlang.syntax.structure import Earlier, break_cycles
-from bnlang.syntax.tree import Assert, Broken, Question, Statement
+from bnlang.syntax.tree import Assert, Broken, Question
 from bnlang.syntax.values import Scope
 
 
@@ -49,19 +49,21 @@ class Document(NamedTuple):
 def read_model(text: str, file: str = "<text>") -> Document:
     """Every mistake in the text is in the one error that this raises."""
     with Source(text, file) as source:
-        return read_document(source, parse_statements(source))
+        plain = read_plain(source)
+        network, questions, doubtful = (*plain, set()) if plain else _read_in_full(source)
+        reader = QuestionReader(source, network, Scope(network.variables, doubtful), patient=True)
+        for question in questions:
+            reader.read(question)
+        return Document(text, file, network, tuple(questions))
 
 
-def read_document(source: Source, statements: Sequence[Statement]) -> Document:
+def _read_in_full(source: Source) -> tuple[Network, list[Question | Assert], set[str]]:
+    statements = parse_statements(source)
     found = read_definitions(source, statements, Earlier())
     parents = {name: tuple(found.parents.get(name, ())) for name in found.variables}
     break_cycles(source, parents, found.parents)
     network = Network(found.variables, parents, found.tables, found.losses, **found.settings)
-    questions = tuple(statement for statement in statements if isinstance(statement, Question | Assert))
-    reader = QuestionReader(source, network, Scope(network.variables, found.doubtful), patient=True)
-    for question in questions:
-        reader.read(question)
-    return Document(source.text, source.file, network, questions)
+    return network, [text for text in statements if isinstance(text, Question | Assert)], found.doubtful
 
 
 def read_query(text: str, network: Network) -> Query:

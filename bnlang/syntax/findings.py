@@ -73,10 +73,7 @@ class FindingReader:
         if not (isinstance(node, Relation) and node.operator == "="):
             raise Mistake(node, "`do` sets a variable to one value", "write `do(x=a)`")
         variable = self.scope.variable(node.left)
-        table = self.network.tables.get(variable.name)
-        if table and len(table.children) > 1:
-            cause = f"{shown(variable.name)} is in a joint table, which does not say which of its members causes which"
-            raise Mistake(node.left, cause, "to use `do`, write a table for each member")
+        at(node.left, self.network.check_intervention, variable.name)
         return Observed(f"do({self.source.excerpt(node)})", variable.name, self._value(variable, node.right), True)
 
     def _relation(self, node: Relation) -> Finding | Tail:

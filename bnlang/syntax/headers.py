@@ -31,8 +31,8 @@ def read_header(table: TableText) -> Header:
     if not call.items:
         raise Mistake(call, "this table is of no variable", "write `P(x | a, b)`")
     children, state = call.items, None
-    if len(children) == 1 and isinstance(children[0], Relation) and children[0].operator == "=":
-        children, state = [children[0].left], children[0].right
+    if len(children) == 1 and isinstance(only := children[0], Relation) and only.operator == "=":
+        children, state = [only.left], only.right
     seen = set()
     for item in (*children, *call.given):
         if isinstance(item, Relation):

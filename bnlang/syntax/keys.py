@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -87,14 +88,14 @@ def _named_key(parents: Sequence[Variable], conditions: list[Relation]) -> Key:
 
 def _region(taken: np.ndarray, key: Key) -> tuple[np.ndarray, np.ndarray | bool]:
     """The smallest box around a key's combinations, as a view, and which of its entries they are."""
-    box = [slice(None)] * taken.ndim
+    box: list[Any] = [*[slice(None)] * taken.ndim, ...]  # with no axes, the ellipsis keeps it a view
     inside: np.ndarray | bool = True
     for axis, states in key.items():
         box[axis] = slice(states[0], states[-1] + 1)
         if len(states) <= states[-1] - states[0]:
             chosen = np.isin(np.arange(states[0], states[-1] + 1), states)
             inside = inside & chosen.reshape(-1, *[1] * (taken.ndim - axis - 1))
-    return taken[(*box, ...)], inside
+    return taken[tuple(box)], inside
 
 
 def _take(taken: np.ndarray, key: Key, number: int) -> bool:

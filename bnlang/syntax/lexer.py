@@ -9,9 +9,11 @@ from functools import cache
 from lark import Lark, Token
 
 from bnlang.parsers import build_parser
+from bnlang.syntax.source import Span
 from bnlang.syntax.tree import TreeBuilder
 
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_CLOSING = frozenset(CLOSERS.values())
 LINE_END, TEXT_END, STRAY = "LINE_END", "TEXT_END", "STRAY"
 _PATTERNS = ("HEADER", "NUMBERS", "LABELS", "NAME", "NUMBER", "STRING", "COMPARISON")  # shortcuts first
 
@@ -40,3 +42,17 @@ class Language:
 @cache
 def language() -> Language:
     return Language()
+
+
+def span_of(token: Token) -> Span:
+    start = token.start_pos or 0
+    return Span(start, start + len(token))
+
+
+def track_brackets(opened: list[Token], token: Token) -> bool:
+    """Keep a stack of the open brackets. False if this token closes one that is not the last opened."""
+    if token in CLOSERS:
+        opened.append(token)
+    elif token in _CLOSING:
+        return bool(opened) and CLOSERS[opened.pop()] == token
+    return True

@@ -11,14 +11,13 @@ from lark import Token, UnexpectedToken
 from bnlang.errors import TooLarge
 from bnlang.network.variables import MAX_STATES
 from bnlang.syntax import recovery
-from bnlang.syntax.lexer import CLOSERS, LINE_END, TEXT_END, language
+from bnlang.syntax.lexer import LINE_END, TEXT_END, language, span_of, track_brackets
 from bnlang.syntax.source import QUOTED, Mistake, Silenced, Source, Span, plain_form
+from bnlang.syntax.syntax_errors import explain
 from bnlang.syntax.tree import Block, Broken, Node, PlainRows, Row, Statement
 
 _NOT_BLANK = re.compile(r"[^ \t\n]")
-_NESTING = {
-    f"{side}_{shape}": step for side, step in (("OPEN", 1), ("CLOSE", -1)) for shape in ("ROUND", "SQUARE", "CURLY")
-}
+_DEEPEST = 8  # brackets: nothing needs more than three, and a deep tree would overflow the stack when it is pickled
 _MANY_STATES = rf'(?:(?>(?:[^",{{}}#]+|{QUOTED}|#.*)*),){{{MAX_STATES + 1}}}'
 _END = Token("$END", "")
 
@@ -28,16 +27,16 @@ def parse_statements(source: Source) -> list[Statement]:
         source.complain(Span(0, 0), "this is not text, but a binary file or UTF-16", "save the model as plain UTF-8")
         return []
     statements = []
-    position = _skip_blank(source.plain, 0)
+    position = skip_blank(source.plain, 0)
     while position < len(source.plain):
-        statement, position = _statement(source, position)
+        statement, position = parse_statement(source, position)
         statements.append(statement)
-        position = _skip_blank(source.plain, position)
+        position = skip_blank(source.plain, position)
     return statements
 
 
 def parse_evidence(source: Source) -> list[Node]:
-    start = _skip_blank(source.plain, 0)
+    start = skip_blank(source.plain, 0)
     if start == len(source.plain):
         return []
     items, _ = _parse(source, start, "evidence")
@@ -51,7 +50,7 @@ def parsed_rows(source: Source, block: Block) -> Iterator[Row]:
             yield row
             continue
         position = row.start
-        while (position := _skip_blank(source.plain, position)) < row.end:
+        while (position := skip_blank(source.plain, position)) < row.end:
             parsed, position = _parse(source, position, "row")
             if parsed:
                 yield parsed
@@ -61,52 +60,49 @@ def parsed_rows(source: Source, block: Block) -> Iterator[Row]:
 
 def is_complete(text: str) -> bool:
     """Whether a prompt should run this text, and not wait for a bracket to be closed."""
-    open_brackets: list[str] = []
-    for token in language().tokens(plain_form(text), 0):
-        if token in CLOSERS:
-            open_brackets.append(token)
-        elif token in CLOSERS.values() and not (open_brackets and CLOSERS[open_brackets.pop()] == token):
-            return True  # more text cannot mend it
-    return not open_brackets
+    opened: list[Token] = []
+    matched = all(track_brackets(opened, token) for token in language().tokens(plain_form(text), 0))
+    return not (matched and opened)  # more text cannot mend brackets that do not match
 
 
-def _statement(source: Source, start: int) -> tuple[Statement, int]:
+def parse_statement(source: Source, start: int) -> tuple[Statement, int]:
     statement, end = _parse(source, start, "statement")
     if statement:
         return statement, end
-    if source.plain[end : end + 1] == "{":  # the rows under a broken header may have mistakes of their own
-        return Broken(start, end, recovery.names_in(source, start, end)), _fill(source, Block(end)).end
-    return Broken(start, end, recovery.names_in(source, start, end)), end
+    has_rows = source.plain.startswith("{", end)  # which may have mistakes of their own
+    return Broken(start, end, recovery.names_in(source, start, end)), _fill(source, Block(end)).end if has_rows else end
 
 
 def _parse(source: Source, start: int, rule: str) -> tuple[Any, int]:
     """One line's node and where it ends; or None and where to go on, with the mistake on record."""
     parser = language().parser.parse_interactive(start=rule)
     seen: list[Token] = []
-    depth = 0
+    opened: list[Token] = []
+    in_key = rule == "row"
     try:
         for token in language().tokens(source.plain, start):
             kind = token.type
-            if kind == LINE_END and (depth or rule == "evidence" or (rule == "row" and _key_goes_on(seen))):
+            if kind == LINE_END and (opened or rule == "evidence" or (in_key and seen[-1] == ",")):
                 continue
             seen.append(token)
-            if kind in (LINE_END, TEXT_END) or (kind == "CLOSE_CURLY" and rule == "row" and not depth):
+            if kind in (LINE_END, TEXT_END) or (kind == "CLOSE_CURLY" and rule == "row" and not opened):
                 break
-            if kind == "OPEN_CURLY" and rule == "statement" and not depth and "BLOCK" in parser.choices():
-                block = Block(token.start_pos or 0)
+            if kind == "OPEN_CURLY" and rule == "statement" and not opened and "BLOCK" in parser.choices():
+                block = Block(span_of(token).start)
                 parser.feed_token(Token("BLOCK", block))  # first, as it may yet prove out of place
                 _fill(source, block)
                 return parser.feed_token(_END), _after_block(source, block)
             if kind == "OPEN_CURLY" and seen[0].type == "VAR":
                 _refuse_many_states(source, token)
             parser.feed_token(token)
-            depth += _NESTING.get(kind, 0)
-            if depth > recovery.DEEPEST:
-                raise Mistake(recovery.span_of(token), "these brackets are nested deeper than anything can use")
-        return parser.feed_token(_END), token.start_pos or 0
+            in_key = in_key and kind != "COLON"
+            track_brackets(opened, token)
+            if len(opened) > _DEEPEST:
+                raise Mistake(span_of(token), "these brackets are nested deeper than anything can use")
+        return parser.feed_token(_END), span_of(token).start
     except UnexpectedToken:
         end = recovery.resume(source, start, rule)
-        mistake = recovery.explain(source, seen, parser.accepts(), rule, end)
+        mistake = explain(source, seen, parser.accepts(), rule, end)
     except Mistake as found:
         end, mistake = recovery.resume(source, start, rule), found
     source.report(mistake.span, mistake)
@@ -114,21 +110,17 @@ def _parse(source: Source, start: int, rule: str) -> tuple[Any, int]:
 
 
 def _refuse_many_states(source: Source, opener: Token) -> None:
-    """End the reading at once, as parsing such a list would take the time and memory that the limit is there to save."""
-    if re.compile(_MANY_STATES).match(source.plain, recovery.span_of(opener).end):
+    """End the reading at once: parsing such a list would take the time and memory that the limit is to save."""
+    if re.compile(_MANY_STATES).match(source.plain, span_of(opener).end):
         mend = "group its labels, or declare it `in real` or `in bins`"
-        source.report(recovery.span_of(opener), TooLarge(f"a variable may have {MAX_STATES:,} states at most", mend))
+        source.report(span_of(opener), TooLarge(f"a variable may have {MAX_STATES:,} states at most", mend))
         raise Silenced
-
-
-def _key_goes_on(seen: list[Token]) -> bool:
-    return seen[-1] == "," and ":" not in seen
 
 
 def _fill(source: Source, block: Block) -> Block:
     text, position = source.plain, block.start + 1
     while True:
-        start = _skip_blank(text, position)
+        start = skip_blank(text, position)
         if plain := language().plain_rows.match(text, max(text.rfind("\n", position, start), position)):
             block.rows.append(PlainRows(*plain.span()))
             position = plain.end()
@@ -137,9 +129,8 @@ def _fill(source: Source, block: Block) -> Block:
             return block
         elif start == len(text) or recovery.starts_statement(text, start):
             if block.whole:
-                source.complain(
-                    Span(block.start, block.start + 1), "this `{` is never closed", "put `}` after the last row"
-                )
+                opener = Span(block.start, block.start + 1)
+                source.complain(opener, "this `{` is never closed", "put `}` after the last row")
             block.end, block.whole = position, False
             return block
         else:
@@ -155,11 +146,11 @@ def _after_block(source: Source, block: Block) -> int:
     if token.type in (LINE_END, TEXT_END) or source.plain[block.end - 1] != "}":
         return block.end
     if block.whole:
-        source.complain(recovery.span_of(token), "the line goes on after its table", "write one statement a line")
+        source.complain(span_of(token), "the line goes on after its table", "write one statement a line")
     return source.line(block.end).end
 
 
-def _skip_blank(text: str, position: int) -> int:
+def skip_blank(text: str, position: int) -> int:
     found = _NOT_BLANK.search(text, position)
     while found and found[0] == "#":
         found = _NOT_BLANK.search(text, text.find("\n", found.end()) + 1 or len(text))

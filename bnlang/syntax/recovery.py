@@ -1,198 +1,62 @@
-"""Syntax errors in a user's words, and where parsing takes up again."""
+"""Where parsing takes up again after a syntax error, so that one mistake neither hides others nor breeds them."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
-from itertools import takewhile
 
 from lark import Token
 
-from bnlang.errors import clipped
 from bnlang.network.labels import normal_name
-from bnlang.syntax.lexer import CLOSERS, LINE_END, STRAY, TEXT_END, language
-from bnlang.syntax.source import QUOTED, Mistake, Source, Span
-from bnlang.syntax.tree import LABEL
+from bnlang.syntax.lexer import CLOSERS, LINE_END, TEXT_END, language, span_of, track_brackets
+from bnlang.syntax.source import QUOTED, Source
 
-DEEPEST = 8
-
-_FORMS = {
-    "network": "network NAME",
-    "var": "var a, b in {no, yes}",
-    "prior": "prior laplace 1",
-    "variance": "variance unbiased",
-    "fixed": "fixed P(x) = [0.5, 0.5]",
-    "loss": "loss x { ACTION: [COST, ...] }",
-    "assert": "assert P(x=a) ~= 0.5",
-}
 _STATEMENT_START = (
-    rf'[ \t]*(?:(?:{"|".join(_FORMS)}) +(?!in\b)[\w"]|(?:P|MAP|decide|independen\w+|explain|information|sensitivity) *\('
-    rf'|(?:{QUOTED}|[^\n"#:])*->)'
+    r'[ \t]*(?:(?:network|var|prior|variance|fixed|loss|assert) +(?!in\b)[\w"]'
+    r"|(?:P|MAP|decide|independent|independencies|explain|information|sensitivity) *\("
+    rf'|(?>{QUOTED}|[^\n"#:-]+|-(?!>))*->)'
 )
-_LOOKALIKES = dict(zip("→⟶≠≤≥≈∼−–—×÷∈∣", ["->", "->", "!=", "<=", ">=", "~=", "~", "-", "-", "-", "*", "/", "in", "|"]))
-_STRAY_MENDS = {
-    '"': 'end it with `"` on the same line',
-    "%": "write a probability as a decimal: 0.25 for 25%",
-    ";": "write one statement or row a line, and separate items with commas",
-    "&": "separate findings with commas",
-    "!": "write `x!=a` for any state but a",
-    "^": "write a power of ten as 1e-5",
-} | dict.fromkeys("'‘’`", "quote a name with double quotes")
-
-# Slips that people make, as patterns for the text before the unexpected token, a mark (\0), and the text from it on.
-_SLIPS = (
-    (r"\0//|/\0/|\0/\*", "a comment starts with #"),
-    (r"=\0=", "write `=` for a state, and `~=` to compare numbers"),
-    (r"^[^(]*\0(<-|=>|--|- >|>)", "write an edge as `cause -> effect`"),
-    (r"^\0\{", "put `{` at the end of its header's line"),
-    (r"^\0\}", "remove it, or look for a missing `{` above"),
-    (r"\* *\0(->|,)|^\0\*", "`*` stands alone at the end, as in `class -> *`"),
-    (r"\bnot \0in\b|\0not +in\b", "write `x!=a, x!=b`, or list the other states with `in`"),
-    (r"[<>]=?[^,|()]*\0[<>]", "give each bound on its own, as in `P(x > 1, x < 2)`"),
-    (r"\0(and|AND)\b", "separate findings with commas"),
-    (r"\0(or|OR)\b", "write `x in {a, b}` for one of several states"),
-    (r"\| *\0\)", "remove the `|`, or say what is given"),
-    (r"\|[^()]*\0\|", "write one `|`, and separate what is given with commas"),
-    (r"\bnormal *\(.*[0-9] *\0[^\W\d]", "write a product with `*`, as in `0.8*length`"),
-    (r"^(fixed +)?P *\(.*\) *\0[\[0-9a-z]", "put `=` between the header and its cell"),
-    (r"^(fixed +)?P *\(.*\|.*\) *= *\{ *\n", "a table of rows has no `=`: write `P(x | a) {`"),
-    (r"[^,\s] *\n *\0", "end the line before with a comma"),
-    (r"^(var |[^(]*->)[^{]*\0[0-9]|^\0[0-9].*->", 'a name that starts with a digit goes in quotes: "2nd"'),
-    (r"^fixed .*\) *\0$", "give the table after its header: `= CELL`, or rows between `{` and `}`"),
-    (r"^[^:]*: *[-0-9.e/]+,? *\0[0-9.]", "put the numbers in brackets, as in `[0.3, 0.7]`"),
-    (r"\[[^\]]*[0-9] +\0[0-9.]", "separate the numbers with commas"),
-    (r"^var .*\bin *\0\(|^var [^{]*\0[{=:]|^var .*\bin +\w+\0,", "write `var a, b in {no, yes}`"),
-    (
-        r"\w\0[\w.]|\w\0[-/]\w|\{[^}]*(\w +\0\w|\0[<>])",
-        'a name or state with spaces or signs goes in quotes: "very low"',
-    ),
-)
-_WANTED = {"NAME": "a name", "NUMBER": "a number", "COMPARISON": "a comparison", "BLOCK": "`{`"}
-_SHOWN_MARKS = ("IN", "ARROW", "COMMA", "COLON", "BAR", "CLOSE_ROUND", "CLOSE_SQUARE", "CLOSE_CURLY")
-
-
-def span_of(token: Token) -> Span:
-    start = token.start_pos or 0
-    return Span(start, start + len(token))
+_WORD = rf"{QUOTED}|(?:\w|[^\x00-\x7f])+"
 
 
 def starts_statement(text: str, position: int) -> bool:
+    """Whether a statement starts here, where neither a row nor the rest of a list could."""
     return bool(re.compile(_STATEMENT_START).match(text, position))
 
 
 def names_in(source: Source, start: int, end: int) -> frozenset[str]:
-    return frozenset(normal_name(word.strip('"')) for word in re.findall(r'"[^"]*"|\w+', source.plain[start:end])) | {
-        normal_name(word) for word in LABEL.findall(source.plain, start, end)
-    }
+    return frozenset(normal_name(word.strip('"')) for word in re.findall(_WORD, source.plain[start:end]))
 
 
 def resume(source: Source, start: int, rule: str) -> int:
     """Where the broken statement or row that begins at `start` seems to end, or else where its block opens."""
-    text = source.plain
     opened: list[Token] = []
-    previous = None
-    for token in language().tokens(text, start):
-        offset = token.start_pos or 0
-        if token.type == TEXT_END or (token == "}" and rule == "row" and "{" not in opened[-DEEPEST:]):
+    last: list[Token] = []  # two at most
+    for token in language().tokens(source.plain, start):
+        offset = span_of(token).start
+        if token.type == TEXT_END or (token == "}" and rule == "row" and "{" not in opened[-3:]):
             break
-        if token.type == LINE_END:
-            if (
-                previous == "{"
-                and rule == "statement"
-                and re.match(r"(fixed|loss|P)\b[^=\n]*(=[^\n]*\))?[^=\n]*$", text[start:offset])
-            ):
-                return previous.start_pos or 0
-            if not opened or starts_statement(text, offset + 1) or not _runs_on(source, opened[-1], previous, offset):
-                break
-            continue
-        if token in CLOSERS:
-            opened.append(token)
-        elif token in CLOSERS.values() and opened:
-            opened.pop()
-        previous = token
+        if token.type != LINE_END:
+            track_brackets(opened, token)
+            last = [*last[-1:], token]
+        elif rule == "statement" and last[1:] == ["{"] and _is_header(source.plain[start:offset], last[0]):
+            return span_of(last[1]).start
+        elif (
+            not opened
+            or starts_statement(source.plain, offset + 1)
+            or not _runs_on(source, opened[-1], last[-1], offset)
+        ):
+            break
     return offset
 
 
-def _runs_on(source: Source, opener: Token, last: Token | None, line_end: int) -> bool:
+def _is_header(line: str, last: Token) -> bool:
+    return line.startswith("loss ") or last.endswith(")") or last == "noisy_or"
+
+
+def _runs_on(source: Source, opener: Token, last: Token, line_end: int) -> bool:
     """Whether an open bracket was meant to take in the next line."""
     following = source.plain[line_end + 1 : source.line(line_end + 1).end]
-    closer = CLOSERS[opener]
-    if following.count(closer) > following.count(opener) and following.strip() != "}":
+    if following.count(CLOSERS[opener]) > following.count(opener) and following.strip() != "}":
         return True
     stands_last = next(language().tokens(source.plain, span_of(opener).end)).type == LINE_END
     return (stands_last or last == ",") and (opener == "{" or ":" not in following)
-
-
-def explain(source: Source, seen: list[Token], accepted: Collection[str], rule: str, end: int) -> Mistake:
-    """The mistake that made the last token unexpected, in a statement or row that ends at `end`."""
-    token, span = seen[-1], span_of(seen[-1])
-    opened: list[Token] = []
-    for earlier in takewhile(lambda earlier: span_of(earlier).start < end, seen[:-1]):
-        if earlier in CLOSERS:
-            opened.append(earlier)
-        elif earlier in CLOSERS.values():
-            opened.pop()
-    if opened and span.start >= end:
-        opener = opened[-1]
-        return Mistake(span_of(opener), f"this `{opener}` is never closed", f"add `{CLOSERS[opener]}`")
-    if token.type == STRAY:
-        return _stray(span, token, source.text[span.start])
-    if token.type in (LINE_END, TEXT_END):
-        span = Span(span_of(seen[-2]).end, span_of(seen[-2]).end)
-    start = span_of(seen[0]).start
-    context = f"{source.plain[max(start, span.start - 200) : span.start]}\0{source.plain[span.start : min(end, span.start + 9)]}"
-    mend = next((mend for pattern, mend in _SLIPS if re.search(pattern, context.rstrip(" "))), "")
-    if rule == "statement" and len(seen) <= 2 and seen[0] not in _FORMS and seen[0].type != "HEADER":
-        cause = f"no statement starts with `{clipped(source.plain[start : span.end].strip(), 30)}`"
-        return Mistake(Span(start, span.end), cause, mend or _first_word_mend(seen))
-    if not mend and opened and token in CLOSERS.values() and token != CLOSERS[opened[-1]]:
-        mend = f"the `{opened[-1]}` before it needs `{CLOSERS[opened[-1]]}`"
-    return Mistake(span, f"expected {_wanted(accepted)}, but {_found(token)}", mend or _form(seen, rule))
-
-
-def _stray(span: Span, token: Token, character: str) -> Mistake:
-    if token == '"':
-        return Mistake(span, "this quote is never closed", _STRAY_MENDS[token])
-    shown = f"`{character}`" if character.isprintable() else f"the invisible character U+{ord(character):04X}"
-    mend = _STRAY_MENDS.get(token) or _STRAY_MENDS.get(character, "remove it, or put the name that holds it in quotes")
-    if character in _LOOKALIKES:
-        mend = f"write `{_LOOKALIKES[character]}`"
-    return Mistake(span, f"{shown} means nothing here", mend)
-
-
-def _wanted(accepted: Collection[str]) -> str:
-    marks = {name: f"`{literal}`" for literal, name in language().literals.items()}
-    wanted = [text for name, text in _WANTED.items() if name in accepted]
-    if "NAME" not in accepted:
-        inside_item = "TILDE" in accepted or "PLUS" in accepted  # which could go on in too many ways to list
-        shown = [name for name in ("EQUALS", *_SHOWN_MARKS) if name in accepted]
-        if inside_item and "COMMA" in accepted:
-            wanted, shown = [], [name for name in shown if name not in ("EQUALS", "IN")]
-        wanted = [marks[name] for name in shown] + wanted + ["the end of the line"] * ("$END" in accepted)
-    return " or ".join(filter(None, [", ".join(wanted[:-1]), *wanted[-1:]])) or "`(`"
-
-
-def _found(token: Token) -> str:
-    if token.type in (LINE_END, TEXT_END):
-        return "the line ends"
-    return f"found `{token[0] if token.type in ('LABELS', 'NUMBERS') else clipped(token, 30)}`"
-
-
-def _form(seen: list[Token], rule: str) -> str:
-    if rule == "row":
-        return "write one row a line, as `KEY: CELL`"
-    if rule == "evidence":
-        return "write evidence as in `a=x, b!=y, do(c=z)`"
-    if seen[0] in _FORMS:
-        return f"the form is `{_FORMS[seen[0]]}`"
-    return "write edges as `a, b -> c`" if "(" not in seen and seen[0].type != "HEADER" else ""
-
-
-def _first_word_mend(seen: list[Token]) -> str:
-    from difflib import get_close_matches
-
-    if near := get_close_matches(seen[0][:20].lower(), _FORMS, n=1, cutoff=0.65):
-        return f"did you mean `{near[0]}`?"
-    if seen[-1] == ":":
-        return "a row belongs between the `{` and `}` of a table"
-    return "a line holds a declaration (`var x`), edges (`x -> y`), a table, a query such as `P(x)`, or a # comment"

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from bnlang.network import DiscreteTable, GaussianTable, OpenTable, Table, Variable
 from bnlang.network.tables import check_table_size
-from bnlang.syntax import bulk, cells
-from bnlang.syntax.bulk import Fields
+from bnlang.syntax import cells
+from bnlang.syntax.bulk import BulkDecoder, Fields
 from bnlang.syntax.headers import Header
 from bnlang.syntax.keys import match_rows
 from bnlang.syntax.noisy_or import read_noisy_or
@@ -24,7 +24,7 @@ class TableReader:
     def __init__(self, source: Source, scope: Scope) -> None:
         self.source = source
         self.scope = scope
-        self._decoded: dict[Hashable, Fields | None] = {}  # large networks repeat tables, as for each step in time
+        self._bulk = BulkDecoder()
 
     def read(self, header: Header) -> Table:
         if header.is_open:
@@ -88,11 +88,7 @@ class TableReader:
         body = header.table.body
         if not (parents and isinstance(body, Block) and body.whole and {*map(type, body.rows)} == {PlainRows}):
             return None
-        text = "".join([self.source.plain[row.start : row.end] for row in body.rows])
-        key = (text, child.states, *[parent.states for parent in parents])
-        if key not in self._decoded:
-            self._decoded[key] = bulk.decode_rows(text, child, parents)
-        return self._decoded[key]
+        return self._bulk.decode("".join([self.source.plain[row.start : row.end] for row in body.rows]), child, parents)
 
     def _one_by_one(self, header: Header, parents: list[Variable], read: Callable[[Node], tuple]) -> Fields:
         """Each field of the cells, with an axis for each parent in front."""

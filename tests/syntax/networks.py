@@ -5,30 +5,12 @@ import numpy as np
 from bnlang.network import DiscreteTable, GaussianTable, Kind, Loss, Network, NoisyOr, OpenTable, Prior, Variable
 from bnlang.network.tables import rescaled
 
-AWKWARD = [
-    *["P", "var", "in", "bins", "real", "fixed", "loss", "prior", "variance", "assert", "not", "network", "noisy_or", "normal", "do", "leak", "else", "rest", "counts"],
-    *["a b", "", " ", "a,b", "x:y", 'say "hi"', "back\\slash", "#=", "# c", "line\nbreak", "\r", "\t", "\0", "\x7f"],
-    *[
-        "0",
-        "-1",
-        "2.50",
-        "007",
-        "1e5",
-        "+3",
-        "1_0",
-        "<5",
-        "[1]",
-        "{",
-        "}",
-        "*",
-        "?",
-        "->",
-        "a|b",
-        "counts [1",
-        "normal(",
-    ],
-    *["色泽", "बारिश", "é", "a＿b", "（", "“q”", "１", "x²", "\u2028", "\u00a0", "😀", "\ufeff"],
-]
+KEYWORDS = ["network", "var", "in", "bins", "fixed", "noisy_or", "counts", "loss", "prior", "variance", "assert", "not"]
+KEYWORDS += ["P", "do", "real", "normal", "leak", "rest"]
+BARE = [*KEYWORDS, "色泽", "é", "_x1"]
+AWKWARD = [*BARE, "else", "a b", "", " ", "a,b", "x:y", 'say "hi"', "back\\slash", "#=", "# c", "a\nb", "\r", "\t"]
+AWKWARD += ["0", "-1", "2.50", "007", "1e5", "+3", "1_0", "<5", "[1]", "{", "}", "*", "?", "->", "a|b", "counts [1"]
+AWKWARD += ["normal(", "बारिश", "a＿b", "（", "“q”", "１", "x²", "\u2028", "\u00a0", "😀", "\ufeff", "\0", "\x7f"]
 NUMBERS = [0.0, 1.0, 0.1, 2.5, 1 / 3, 1e-300, 5e-324, 1e22, 123456789.125, 100.0]
 
 
@@ -36,9 +18,9 @@ def pick(rng, choices, count):
     return [choices[index] for index in rng.choice(len(choices), count, replace=False)]
 
 
-def random_network(seed):
+def random_network(seed, names=AWKWARD):
     rng = np.random.default_rng(seed)
-    variables = {name: random_variable(rng, name) for name in pick(rng, AWKWARD, rng.integers(1, 8))}
+    variables = {name: random_variable(rng, name) for name in pick(rng, names, rng.integers(1, 8))}
     order = pick(rng, list(variables), len(variables))
     parents, tables, losses = {}, {}, {}
     for position, name in enumerate(order):

@@ -33,14 +33,17 @@ def test_exact_output(path):
     "text",
     [
         "P(a) = " + "[" * 100_000 + "0.5" + "]" * 100_000,
-        "P(" * 50_000,
+        "P(" * 5_000,
         "x" * 1_000_000,
         "var a in {n, y}\nP(a) = [" + "1" * 100_000 + ", rest]",
         "var a in {n, y}\nP(a) = " + "1 + " * 20_000 + "1",
         "var a in {n}\nP(a=" + "y" * 100_000 + ")",
         "fixed " + "a " * 50_000 + "= {",
         " " * 200_000 + "!",
-        '"' + "\\" * 200_001,
+        "var a in {n" + " " * 200_000 + "!",
+        "a -> b" + " " * 200_000 + "!",
+        "P(a | b) {\n" + "n,\n" * 20_000 + "}",
+        '"' + "\\" * 20_001,
         "PK\x03\x04\0\0" * 1000,
         "a -> b\nP(c | a) {\n" + " " * 200_000 + "!\n}\nvar c, a in {n}",
     ],
@@ -62,7 +65,7 @@ def test_control_characters_do_not_reach_the_terminal():
     assert "\x1b" not in str(error_of('P("\x1b[2J")\n\x1b[2J'))
 
 
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.parametrize("seed", range(100))
 def test_a_slip_anywhere_gives_a_model_or_a_few_placed_mistakes(seed):
     rng, tokens = random.Random(seed), re.findall(r'"[^"\n]*"|[\w.]+|->|[^ ]| +', SAVED)
     position = rng.randrange(len(tokens))

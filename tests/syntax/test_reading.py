@@ -7,7 +7,7 @@ import pytest
 from bnlang import BnError, TooLarge
 from bnlang.network import Kind
 from bnlang.syntax import is_complete, read_model
-from tests.syntax.networks import summary
+from tests.syntax.networks import KEYWORDS, summary
 
 
 def network_of(text):
@@ -80,9 +80,7 @@ def test_order_of_variables_and_parents(text, parents):
     assert [(name, "".join(found)) for name, found in network_of(text).parents.items()] == list(parents.items())
 
 
-@pytest.mark.parametrize(
-    "word", ["network", "var", "in", "bins", "fixed", "noisy_or", "counts", "loss", "prior", "variance", "assert", "not", "P", "do"]
-)
+@pytest.mark.parametrize("word", KEYWORDS)
 def test_words_of_the_language_are_names_too(word):
     text = """network @
         var @, b in {@, y}
@@ -167,6 +165,9 @@ def test_a_long_table_and_a_mistake_deep_in_it():
         "n, n: counts [1e999, 1]\nelse: counts [1, 1]",
         "n, n: counts [-1, 1]\nelse: counts [1, 1]",
         "n, n: [0.5 0.5]\nelse: y",
+        "n, n: [rest, rest]\nelse: y",
+        "n, n: [2, rest]\nelse: y",
+        "n, n: counts [1, rest]\nelse: counts [1, 1]",
         "n, n: n\nn, n: y\nelse: y",
         "n, n: n\nn, y: n\ny, n: n\ny, y: n\nelse: y",
         "else: y\nn, n: n",

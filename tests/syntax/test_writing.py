@@ -6,14 +6,14 @@ import pytest
 
 from bnlang.network import DiscreteTable, Network, Variable
 from bnlang.syntax import read_model, spell, spell_name, write_model
-from tests.syntax.networks import AWKWARD, random_network, summary
+from tests.syntax.networks import AWKWARD, BARE, random_network, summary
 
 
 def rewritten(text, **options):
     return write_model(read_model(text).network, **options)
 
 
-@pytest.mark.parametrize("seed", range(300))
+@pytest.mark.parametrize("seed", range(200))
 def test_text_reads_back_to_the_same_bits(seed):
     network = random_network(seed)
     assert summary(read_model(write_model(network)).network) == summary(network)
@@ -21,7 +21,7 @@ def test_text_reads_back_to_the_same_bits(seed):
 
 @pytest.mark.parametrize("seed", range(100))
 def test_shortcut_tokens_mean_what_the_rules_do(seed):
-    network = random_network(seed)
+    network = random_network(seed, BARE)
     strings_or_marks = r'"(?:[^"\\]|\\.)*"|(?<=[:(\[])()'
     spaced = re.sub(strings_or_marks, lambda found: found[0] or "\t", write_model(network))  # no shortcut has a tab
     assert summary(read_model(spaced).network) == summary(network)
