@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from bnlang.errors import BnError
 from bnlang.formats import EXTENSIONS
 from bnlang.network import Kind, NoisyOr
 from tests.formats.samples import GARDEN, assert_garden, sample, states
@@ -82,6 +83,14 @@ def test_xml_is_read_in_the_encoding_that_it_declares(read, encoding):
 @pytest.mark.parametrize(("name", "old"), [("flat.dne", "A note"), ("agrum.bif", "a comment")])
 def test_stray_bytes_outside_names_do_no_harm(read, name, old):
     assert_garden(read(name, sample(name).replace(old, "café").encode("latin-1")))
+
+
+def test_an_outside_dtd_is_not_opened(read, tmp_path):
+    (tmp_path / "bif.dtd").write_text('<!ENTITY state "lo">')
+    text = sample("weka.xml").replace("<!DOCTYPE BIF", f'<!DOCTYPE BIF SYSTEM "{tmp_path / "bif.dtd"}"')
+    assert_garden(read("m.xml", text))
+    with pytest.raises(BnError, match="undefined entity"):
+        read("m.xml", text.replace(">lo<", ">&state;<"))
 
 
 def test_names_are_compared_in_nfc(read):
