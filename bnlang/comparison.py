@@ -13,6 +13,7 @@ from bnlang import inference, results
 from bnlang.errors import BnError, ImpossibleEvidence, TooLarge
 from bnlang.network import DiscreteTable, GaussianTable, Network, NoisyOr, OpenTable
 from bnlang.queries import MarginalsQuery, Query
+from bnlang.render.blocks import stated
 from bnlang.render.changes import ROUNDING, Changes, Edit, Move, RowChange, TableChange
 from bnlang.render.summary import causes, declaration
 from bnlang.reporting import notes
@@ -189,10 +190,10 @@ def _figures_of(engine: inference.Engine, query: Query) -> _Figures:
 def _figures(result: results.Result) -> _Figures:
     match result:
         case results.Distribution():
-            labels = product(*([f"{axis.name}={state}" for state in axis.states] for axis in result.axes))
+            labels = product(*([stated(axis.name, state) for state in axis.states] for axis in result.axes))
             return {", ".join(key): _figure(value) for key, value in zip(labels, result.values.ravel().tolist())}
         case results.RealDistribution():
-            labels = product(*([f"{axis.name}={state}" for state in axis.states] for axis in result.given))
+            labels = product(*([stated(axis.name, state) for state in axis.states] for axis in result.given))
             return {
                 ", ".join([*key, moment]): _figure(value, 2.5 * sd)  # a shift of d sds moves 0.4 d of the probability
                 for key, mean, sd in zip(labels, np.ravel(result.mean).tolist(), np.ravel(result.sd).tolist())

@@ -33,6 +33,11 @@ def visible(text: str) -> str:
     return re.sub(controls, lambda match: ascii(match[0])[1:-1], text)
 
 
+def stated(name: str, state: str) -> str:
+    """`flow=low`, but `age<18` for a bin, where `age=<18` would read as at most 18."""
+    return f"{name}{'' if state.startswith(('<', '>')) else '='}{state}"
+
+
 def counted(count: float, noun: str) -> str:
     """`1 row`, `1,200 rows`."""
     return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"

@@ -8,7 +8,7 @@ from itertools import accumulate, islice
 
 from bnlang import results
 from bnlang.render import distributions, numbers
-from bnlang.render.blocks import Bar, Block, Row, counted, left_off
+from bnlang.render.blocks import Bar, Block, Row, counted, left_off, stated
 
 MOST_RANKED = 20
 MOST_CONFUSED = 30  # classes: a wider confusion matrix cannot be read
@@ -122,7 +122,7 @@ def _information(result: results.Information) -> list[Block]:
 def _sensitivity(result: results.Sensitivity) -> list[Block]:
     rows = []
     for variable, state, given, value, derivative, role in islice(result.parameters, MOST_RANKED):
-        effect, causes = f"{variable}={state}", tuple(map("=".join, given.items()))
+        effect, causes = stated(variable, state), tuple(map(stated, given, given.values()))
         label = f"P({names((effect,), causes)})" if role == "entry" else f"{role} of {' -> '.join([*causes, effect])}"
         rows.append([label, numbers.probability(value), numbers.signed(derivative)])
     notes = [*left_off(len(result.parameters), len(rows)), f"the answer is now {numbers.probability(result.value)}"]

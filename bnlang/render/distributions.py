@@ -9,7 +9,7 @@ import numpy as np
 
 from bnlang.network import Variable
 from bnlang.render import numbers
-from bnlang.render.blocks import Bar, Block, Row, left_off
+from bnlang.render.blocks import Bar, Block, Row, left_off, stated
 from bnlang.results import Distribution, Marginals, RealDistribution
 
 MOST_ROWS = 100_000  # the most states that a variable has, so that no marginal is cut short
@@ -29,7 +29,7 @@ def distribution(title: str, found: Distribution) -> Block:
         cells = _cells(found, len(last.states))
         header = [*found.given]
         for state in last.states:
-            header += [f"{last.name}={state}", *([] if found.errors is None else [""])]
+            header += [stated(last.name, state), *([] if found.errors is None else [""])]
         rows: list[Row] = [[*key, *row] for key, row in zip(keys(conditions), cells)]
         return Block(title, header, rows, left_off(found.values.size // len(last.states), len(rows)))
     rows = _rows_with_bars(found)

@@ -20,6 +20,8 @@ from bnlang.results import Marginals
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "Helvetica,Arial,sans-serif"
 DISCRETE, REAL, OBSERVED, FACTOR = "#e3edf8", "#e2f2e6", "#fde7c3", "#eceff2"
+DOWNWARDS = {"rankdir": "TB", "nodesep": "0.3", "ranksep": "0.45"}
+SIDEWAYS = {"rankdir": "LR", "nodesep": "0.1", "ranksep": "2"}
 MOST_IN_LAYERS = 3_000  # nodes and edges: past it, the layered layout can take minutes and a spring layout steps in
 MOST_DRAWN = 50_000
 
@@ -57,7 +59,7 @@ class Drawing:
         }
         self.graph = graphviz.Digraph(
             "network",
-            graph_attr={"rankdir": _direction(network), "nodesep": "0.3", "ranksep": "0.45", "pad": "0.15"},
+            graph_attr={"pad": "0.15", **(SIDEWAYS if _is_wide(network) else DOWNWARDS)},
             node_attr={"fontname": FONT, "fontsize": "12", "fontcolor": INK, "color": "#5b6875", "height": "0.45"},
             edge_attr={"color": "#5b6875", "arrowsize": "0.7", "dir": "none" if factors else "forward"},
         )
@@ -124,13 +126,13 @@ class Drawing:
         return any(isinstance(finding, Observed) and finding.intervened for finding in self.findings.get(name, ()))
 
 
-def _direction(network: Network) -> str:
-    """Downwards, unless the network is shallow and wide, as naive Bayes is: names stack better than they queue."""
+def _is_wide(network: Network) -> bool:
+    """A shallow, wide network, such as naive Bayes, goes sideways: names stack better than they queue."""
     depths: dict[str, int] = {}
     for name in network.order:
         depths[name] = 1 + max((depths[parent] for parent in network.parents[name]), default=0)
     layers = Counter(depths.values())
-    return "LR" if max(layers.values(), default=0) > 4 * max(len(layers), 2) else "TB"
+    return max(layers.values(), default=0) > 4 * max(len(layers), 2)
 
 
 def _plain(text: str) -> str:

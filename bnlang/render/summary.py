@@ -10,7 +10,7 @@ import numpy as np
 
 from bnlang.errors import listing
 from bnlang.network import DiscreteTable, GaussianTable, Network, NoisyOr, Table, Variable
-from bnlang.render.blocks import Block, counted
+from bnlang.render.blocks import Block, counted, stated
 from bnlang.render.describe import describe
 from bnlang.results import Result, Verdict
 
@@ -56,7 +56,7 @@ def summary_block(network: Network, label: str | None) -> Block:
 def causes(network: Network, table: NoisyOr) -> list[tuple[str, float]]:
     """A noisy-OR's numbers, each with its name."""
     return [
-        (f"{parent}={state}", strength)
+        (stated(parent, state), strength)
         for parent, strengths in zip(table.parents, table.strengths)
         for state, strength in zip(network.variables[parent].states, strengths)
         if strength

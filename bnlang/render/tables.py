@@ -9,7 +9,7 @@ import numpy as np
 
 from bnlang.network import DiscreteTable, GaussianTable, Network, NoisyOr, Table
 from bnlang.render import distributions, numbers
-from bnlang.render.blocks import Block, Row, left_off
+from bnlang.render.blocks import Block, Row, left_off, stated
 from bnlang.render.describe import describe
 from bnlang.render.summary import causes, declaration, summary, summary_block
 from bnlang.results import Distribution, Result
@@ -50,7 +50,7 @@ def table_block(network: Network, table: Table) -> Block:
     if isinstance(table, NoisyOr):
         effect = network.variables[table.children[0]]
         rows = [[cause, numbers.probability(strength)] for cause, strength in causes(network, table)]
-        return Block(f"{title} noisy_or", ["cause", f"{effect.name}={effect.states[table.present]}"], rows)
+        return Block(f"{title} noisy_or", ["cause", stated(effect.name, effect.states[table.present])], rows)
     return Block(f"{title} = ?", notes=[declaration(network.variables[child]) for child in table.children])
 
 
@@ -97,4 +97,4 @@ def _normals(title: str, network: Network, table: GaussianTable) -> Block:
 def _loss(network: Network, name: str) -> Block:
     loss = network.losses[name]
     rows = [[action, *map(numbers.amount, costs)] for action, costs in zip(loss.actions, loss.costs)]
-    return Block(f"loss {name}", ["action", *(f"{name}={state}" for state in network.variables[name].states)], rows)
+    return Block(f"loss {name}", ["action", *(stated(name, state) for state in network.variables[name].states)], rows)

@@ -134,6 +134,11 @@ def test_a_noisy_ors_numbers_are_not_passed_off_as_probabilities():
     }
 
 
+def test_a_bin_is_not_misread():
+    model = bnlang.loads("var a in {x}\nvar age in bins [18, 65]\nP(a) = x\nP(age | a) = [0.2, 0.6, 0.2]")
+    assert words(model.query("P(age | a)"))[1] == "a age<18 age=18..65 age>=65"
+
+
 def test_columns_line_up_in_any_script():
     shown = repr(
         Distribution((Variable.discrete("x", ["好瓜", "e\u0301\u0301", "plain"]),), np.array([0.5, 0.25, 0.25]))
