@@ -17,7 +17,7 @@ from unittest.mock import patch
 import atheris
 
 with atheris.instrument_imports(include=["bnlang"]):
-    import bnlang.syntax.splice
+    import bnlang.syntax.writing.splice
     from bnlang import BnError, Interpreter, load
     from bnlang.syntax import Document, is_complete, read_evidence, read_model, write_model
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from bnlang.network import Network
 from bnlang.syntax.document import Document, read_evidence, read_model, read_query
-from bnlang.syntax.parser import is_complete
+from bnlang.syntax.parsing.parser import is_complete
 from bnlang.syntax.spelling import spell, spell_name
 
 __all__ = ["Document", "is_complete", "read_evidence", "read_model", "read_query", "spell", "spell_name", "write_model"]
@@ -23,8 +23,8 @@ def write_model(
 
     `heading` and `edge_notes`, by parent and child, become comments.
     """
-    from bnlang.syntax.splice import spliced_text  # a query has no use for the writer
-    from bnlang.syntax.writer import new_text
+    from bnlang.syntax.writing.splice import spliced_text  # a query has no use for the writer
+    from bnlang.syntax.writing.writer import new_text
 
     if source is None:
         return new_text(network, heading, edge_notes or {})

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 
 from bnlang.network import Network
 from bnlang.queries import Assertion, Finding, Query
-from bnlang.syntax.definitions import read_definitions
-from bnlang.syntax.parser import parse_evidence, parse_statements
+from bnlang.syntax.checking.definitions import read_definitions
+from bnlang.syntax.checking.questions import QuestionReader
+from bnlang.syntax.checking.structure import Earlier, break_cycles
+from bnlang.syntax.checking.values import Scope
+from bnlang.syntax.parsing.parser import parse_evidence, parse_statements
+from bnlang.syntax.parsing.tree import Assert, Broken, Question
 from bnlang.syntax.plain import read_plain
-from bnlang.syntax.questions import QuestionReader
 from bnlang.syntax.source import Source, Span
-from bnlang.syntax.structure import Earlier, break_cycles
-from bnlang.syntax.tree import Assert, Broken, Question
-from bnlang.syntax.values import Scope
 
 
 class Document(NamedTuple):

@@ -9,13 +9,23 @@ from typing import Any
 from bnlang.network import Kind, Loss, Network, OpenTable, Table, Variable
 from bnlang.network.graph import reachable
 from bnlang.queries import Assertion, Query
-from bnlang.syntax.definitions import Definitions, read_definitions
-from bnlang.syntax.parser import parse_statements
-from bnlang.syntax.questions import QuestionReader
+from bnlang.syntax.checking.definitions import Definitions, read_definitions
+from bnlang.syntax.checking.questions import QuestionReader
+from bnlang.syntax.checking.structure import Earlier, break_cycles, real_parent_error
+from bnlang.syntax.checking.values import Scope, shown
+from bnlang.syntax.parsing.parser import parse_statements
+from bnlang.syntax.parsing.tree import (
+    Assert,
+    Declaration,
+    LossText,
+    Question,
+    Relation,
+    Setting,
+    Statement,
+    TableText,
+    Word,
+)
 from bnlang.syntax.source import Source
-from bnlang.syntax.structure import Earlier, break_cycles, real_parent_error
-from bnlang.syntax.tree import Assert, Declaration, LossText, Question, Relation, Setting, Statement, TableText, Word
-from bnlang.syntax.values import Scope, shown
 
 
 class Draft:
@@ -67,13 +77,12 @@ class Draft:
 
     def _add(self, source: Source, statements: Sequence[Statement]) -> Iterator[tuple[Network, Query | Assertion]]:
         questions = [text for text in statements if isinstance(text, Question | Assert)]
+        doubtful: set[str] = set()
         if len(questions) < len(statements):
             found = read_definitions(source, statements, Earlier(self.variables, self.parents, self._unlinked))
             self._network = None
             self._merge(source, found)
             doubtful = found.doubtful
-        else:
-            doubtful = set()
         for question in questions:
             reader = QuestionReader(source, self.network, Scope(self.network.variables, doubtful), patient=False)
             if checked := reader.read(question):
@@ -101,15 +110,15 @@ class Draft:
         self.losses.update(found.losses)
         for name in changed:
             self._check_kinds(source, name, found)
-        if starts := {child for parent, child in new_edges if self.parents[parent]}:
-            below = sorted(reachable(self._children, starts))
-            within = set(below)
-            parents = {
-                name: tuple(parent for parent in self.parents.get(name, ()) if parent in within) for name in below
-            }
-            acyclic = dict(parents)
-            break_cycles(source, acyclic, found.parents)
-            self.parents.update({name: acyclic[name] for name in below if acyclic[name] != parents[name]})
+        self._check_cycles(source, new_edges, found)
+
+    def _check_cycles(self, source: Source, new_edges: list[tuple[str, str]], found: Definitions) -> None:
+        """A new cycle has a new edge, so only what lies below those is searched."""
+        below = reachable(self._children, (child for parent, child in new_edges if self.parents[parent]))
+        parents = {name: tuple(filter(below.__contains__, self.parents.get(name, ()))) for name in sorted(below)}
+        acyclic = dict(parents)
+        break_cycles(source, acyclic, found.parents)
+        self.parents.update({name: acyclic[name] for name in parents if acyclic[name] != parents[name]})
 
     def _link(self, child: str, written: list[str], found: Definitions) -> list[str]:
         """A header replaces a variable's parents, and arrows add to them. Returns those that are new."""

@@ -15,13 +15,14 @@ from bnlang.network import DiscreteTable, GaussianTable, Kind, Network, Table, V
 from bnlang.network.labels import normal_name
 from bnlang.network.tables import check_table_size
 from bnlang.network.variables import MAX_STATES
-from bnlang.syntax.bulk import BulkDecoder
-from bnlang.syntax.definitions import read_setting
-from bnlang.syntax.lexer import language
-from bnlang.syntax.parser import parse_statement, skip_blank
+from bnlang.syntax.checking.bulk import BulkDecoder
+from bnlang.syntax.checking.definitions import read_setting
+from bnlang.syntax.parsing.builder import LABEL
+from bnlang.syntax.parsing.lexer import language
+from bnlang.syntax.parsing.parser import parse_statement, skip_blank
+from bnlang.syntax.parsing.tree import Assert, Question, Setting
 from bnlang.syntax.source import Source
 from bnlang.syntax.spelling import spell
-from bnlang.syntax.tree import LABEL, Assert, Question, Setting
 
 _STATEMENT = re.compile(
     r"(?:var (?P<names>[\w, ]+) in (?:\{(?P<states>[^{}#]+)\}|real)"

@@ -66,6 +66,11 @@ P(x | k) {  # from the manual
     )
 
 
+def test_a_comment_whose_row_has_gone_says_which_it_was():
+    text = "var k in {a, b}\nvar x in {n, y}\nP(x | k) {\n  k!=a: y  # always\n  a: n\n}"
+    assert "#= 0.75, 0.25\n  # k!=a:  # always\n}" in spliced(text, LEARNED)
+
+
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 def test_line_ends_and_full_width_forms_stay(line_end):
     text = "\ufeffvar k in ｛a、b｝  ＃ 类别\nk -> x\nP（k）＝ ？  ＃ 学习，\n"

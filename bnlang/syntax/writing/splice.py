@@ -8,16 +8,16 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 
 from bnlang.network import DiscreteTable, Kind, Network, OpenTable, Table
-from bnlang.syntax.comments import fresh_notes, with_comments
+from bnlang.syntax.checking.headers import read_header
+from bnlang.syntax.checking.structure import read_domain
 from bnlang.syntax.document import Document
-from bnlang.syntax.headers import read_header
-from bnlang.syntax.layout import Line, arrows, comment, declarations
-from bnlang.syntax.parser import parse_statements
-from bnlang.syntax.passages import loss_lines, table_lines
+from bnlang.syntax.parsing.parser import parse_statements
+from bnlang.syntax.parsing.tree import Declaration, Edges, LossText, Setting, Statement, TableText
 from bnlang.syntax.source import Source, Span, Spanned
-from bnlang.syntax.structure import read_domain
-from bnlang.syntax.tree import Declaration, Edges, LossText, Setting, Statement, TableText
-from bnlang.syntax.writer import EdgeNotes, changed_settings, noted_arrows, passages
+from bnlang.syntax.writing.comments import fresh_notes, with_comments
+from bnlang.syntax.writing.layout import Line, arrows, comment, declarations
+from bnlang.syntax.writing.passages import loss_lines, table_lines
+from bnlang.syntax.writing.writer import EdgeNotes, changed_settings, noted_arrows, passages
 
 
 def spliced_text(document: Document, network: Network, heading: Sequence[str], edge_notes: EdgeNotes) -> str:
@@ -88,9 +88,8 @@ class _Splice:
                     offset = self._before(text) if offset is None else offset
                     undeclared.setdefault(name, offset)
         added = [variable for name, variable in self.new.variables.items() if name not in self.old.variables]
-        if self.new.parents != self.old.parents or any(
-            self.new.variables[name].kind is not Kind.OPEN for name in undeclared
-        ):
+        are_open = all(self.new.variables[name].kind is Kind.OPEN for name in undeclared)
+        if not are_open or self.new.parents != self.old.parents:
             for offset, names in groupby(undeclared, undeclared.__getitem__):
                 self.insert(offset, declarations(self.new.variables[name] for name in names), apart=not declared)
                 self.declared_to = max(self.declared_to, offset)
@@ -110,20 +109,19 @@ class _Splice:
             if isinstance(text, Edges):
                 self._redraw(text, edges, unwritten)
         noted = {child for _, child in notes}
-        wanted = []
-        for child, parents in self.new.parents.items():
-            drawn = self.drawn.setdefault(child, {})
-            table = self.new.tables.get(child)
-            needed = set(table.parents if table else parents) if drawn or child in noted or not table else set()
-            wanted += [
-                (parent, child)
-                for parent in parents
-                if (parent in needed and parent not in drawn) or (parent, child) in unwritten
-            ]
+        needed = [edge for child in self.new.variables for edge in self._undrawn(child, child in noted)]
+        wanted = dict.fromkeys([*needed, *unwritten])
         for parent, child in wanted:
-            self.drawn[child][parent] = None
+            self.drawn.setdefault(child, {})[parent] = None
         has_edges = any(isinstance(text, Edges) for text in self.statements)
         self.insert(self._after_structure(), noted_arrows(wanted, notes), apart=not has_edges)
+
+    def _undrawn(self, child: str, is_noted: bool) -> list[tuple[str, str]]:
+        """A variable has arrows from all of its parents, or from none if a header names them."""
+        drawn = self.drawn.setdefault(child, {})
+        if child in self.new.tables and not (drawn or is_noted):
+            return []
+        return [(parent, child) for parent in self._table(child).parents if parent not in drawn]
 
     def _redraw(self, text: Edges, edges: set[tuple[str, str]], unwritten: dict[tuple[str, str], str]) -> None:
         """Keep the statement if all that it draws is so, a `*` over any new variables included."""
@@ -156,11 +154,10 @@ class _Splice:
         for text in self.statements:
             if isinstance(text, TableText):
                 self._rewrite(text, written)
-            elif (
-                isinstance(text, LossText)
-                and (loss := self.new.losses.get(text.name.text)) is not self.old.losses[text.name.text]
-            ):
-                self.replace(text, loss_lines(text.name.text, loss) if loss else [])
+            elif isinstance(text, LossText):
+                name = text.name.text
+                if (loss := self.new.losses.get(name)) is not self.old.losses[name]:
+                    self.replace(text, loss_lines(name, loss) if loss else [])
         tables = [self._table(name) for name in self.new.variables if name not in written and self._needs_table(name)]
         losses = [name for name in self.new.losses if name not in self.old.losses]
         end = self._after(Setting, Declaration, Edges, TableText, LossText)

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from bnlang.errors import clipped, listing, suggestion
 from bnlang.network import Kind, Variable
 from bnlang.network.labels import canonical_label
+from bnlang.syntax.parsing.tree import Braces, Formula, Node, Relation, Vector, Word
 from bnlang.syntax.source import Mistake, Silenced, at
 from bnlang.syntax.spelling import spell_name
-from bnlang.syntax.tree import Braces, Formula, Node, Relation, Vector, Word
 
 
 class Scope(NamedTuple):
@@ -44,7 +44,7 @@ class Scope(NamedTuple):
         mend = f"declare `var {name} in {{STATE, ...}}` or `var {name} in real`"
         if not found and (near := suggestion(word.text, self.variables, "variables")).startswith("did you"):
             raise Mistake(word, f"there is no variable {name}", f"{near.partition('? ')[0]}? If it is new, {mend}")
-        raise Mistake(word, f"no `var` gives the states of {name}, so these numbers have nothing to go by", mend)
+        raise Mistake(word, f"these numbers need {name} declared, with its states or as real", mend)
 
 
 def shown(name: str) -> str:

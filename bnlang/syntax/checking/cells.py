@@ -12,10 +12,10 @@ from bnlang.errors import listing, suggestion
 from bnlang.network import Variable
 from bnlang.network.gaussians import check_covariance
 from bnlang.network.tables import ROW_TOLERANCE, bad_rows, rescaled
+from bnlang.syntax.checking.values import counted, linear_terms, nonnegative, number_of, per_state, shown, state_of
+from bnlang.syntax.parsing.tree import Braces, Call, Formula, Node, Relation, Tagged, Vector, Word, is_word
 from bnlang.syntax.source import Mistake, at
 from bnlang.syntax.spelling import spell
-from bnlang.syntax.tree import Braces, Call, Formula, Node, Relation, Tagged, Vector, Word, is_word
-from bnlang.syntax.values import counted, linear_terms, nonnegative, number_of, per_state, shown, state_of
 
 _NORMAL_ARGUMENTS = ("mean", "sd", "var", "cov", "n")
 

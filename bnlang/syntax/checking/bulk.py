@@ -15,9 +15,9 @@ import numpy as np
 
 from bnlang.network import Variable
 from bnlang.network.tables import bad_rows, rescaled
-from bnlang.syntax.cells import left_over
+from bnlang.syntax.checking.cells import left_over
+from bnlang.syntax.parsing.tree import Word
 from bnlang.syntax.spelling import spell
-from bnlang.syntax.tree import Word
 
 Fields = tuple[np.ndarray, ...]  # those of a kind of cell, each as an array over many cells
 

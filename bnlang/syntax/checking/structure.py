@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -10,10 +10,21 @@ from bnlang.errors import BnError, TooLarge, listing
 from bnlang.network import Kind, Variable
 from bnlang.network.graph import Cycle, topological_order
 from bnlang.network.variables import check_state_count
-from bnlang.syntax.headers import Header
+from bnlang.syntax.checking.headers import Header
+from bnlang.syntax.checking.values import label_of, number_of, shown
+from bnlang.syntax.parsing.tree import (
+    Braces,
+    Broken,
+    Declaration,
+    Edges,
+    Node,
+    Statement,
+    Tagged,
+    Vector,
+    Word,
+    is_word,
+)
 from bnlang.syntax.source import Mistake, Source, Spanned
-from bnlang.syntax.tree import Braces, Broken, Declaration, Edges, Node, Statement, Tagged, Vector, Word, is_word
-from bnlang.syntax.values import label_of, number_of, shown
 
 MAX_EDGES = 10**7
 
@@ -54,7 +65,9 @@ class Structure:
 
     def check(self, headers: Sequence[Header]) -> None:
         for header in headers:
-            self._check_agreement(header)
+            for word in header.children:
+                if word.text in self.arrows:
+                    self.source.attempt(word, self._check_agreement, header, word.text)
         for child, parents in self.parents.items():
             if self.variable(child).kind in (Kind.DISCRETE, Kind.BINS):
                 for parent, span in parents.items():
@@ -87,41 +100,37 @@ class Structure:
                     self.places.setdefault(word.text, word)
 
     def _declare(self, statement: Declaration, found: dict[str, Variable]) -> None:
-        model = self.source.attempt(
+        like = self.source.attempt(
             statement.domain or statement, read_domain, statement.names[0].text, statement.domain
         )
         for word in statement.names:
-            if word.text in self.declared:
-                line = self.source.line_number(self.declared[word.text].start)
-                self.source.complain(
-                    word, f"{shown(word.text)} is declared twice", f"keep this or the one on line {line}"
-                )
+            first = self.declared.setdefault(word.text, word)
+            if first is not word:
+                mend = f"keep this or the one on line {self.source.line_number(first.start)}"
+                self.source.complain(word, f"{shown(word.text)} is declared twice", mend)
+            if like and first is word:
+                found[word.text] = Variable(word.text, like.kind, like.states, like.cuts, like.wanted_bins)
             else:
-                self.declared[word.text] = word
-                if model:
-                    found[word.text] = Variable(word.text, model.kind, model.states, model.cuts, model.wanted_bins)
-                    continue
-            found.pop(word.text, None)
-            self.doubtful.add(word.text)
+                found.pop(word.text, None)
+                self.doubtful.add(word.text)
 
     def _add_arrows(self, statement: Edges) -> None:
         for left, right in pairwise(statement.groups):
-            children: Sequence[tuple[str, Spanned]] = [(word.text, word) for word in right]
-            if right[0].kind == "*":
-                sources = {word.text for word in left}
-                children = [
-                    (name, right[0]) for name in {**self.earlier.variables, **self.variables} if name not in sources
-                ]
-                if not children and not self.doubtful:
-                    mend = (
-                        "declare the features with `var`, or take them from data with `bnlang discover --method naive`"
-                    )
-                    raise Mistake(right[0], "there is no other variable for `*` to point at", mend)
+            children = self._starred(left, right[0]) if right[0].kind == "*" else right
             self._count_edges(len(left) * len(children))
-            for child, span in children:
-                arrows = self.arrows.setdefault(child, {})
+            for child in children:
+                arrows = self.arrows.setdefault(child.text, {})
                 for word in left:
-                    arrows.setdefault(word.text, span)
+                    arrows.setdefault(word.text, child)
+
+    def _starred(self, left: list[Word], star: Word) -> list[Word]:
+        """Every other variable, as if it were written where the star is."""
+        sources = {word.text for word in left}
+        others = [name for name in {**self.earlier.variables, **self.variables} if name not in sources]
+        if not others and not self.doubtful:
+            mend = "declare the features with `var`, or take them from data with `bnlang discover --method naive`"
+            raise Mistake(star, "there is no other variable for `*` to point at", mend)
+        return [Word(star.start, star.end, "name", name) for name in others]
 
     def _add_header(self, header: Header) -> None:
         members = len(header.children)
@@ -134,24 +143,20 @@ class Structure:
             raise TooLarge("this brings the model past 10^7 edges, which is the limit", "give it fewer")
         self._edge_count += count
 
-    def _check_agreement(self, header: Header) -> None:
-        members = {word.text for word in header.children}
-        for child in header.children:
-            arrows, name = self.arrows.get(child.text), shown(child.text)
-            if not arrows:
-                continue
-            line = self.source.line_number(next(iter(arrows.values())).start)
-            if extra := [shown(parent) for parent in arrows if parent not in self.parents[child.text]]:
-                cause = f"arrows lead to {name} from {listing(extra)}, which this header does not name"
-                self.source.complain(
-                    header.table.header, cause, f"add to the header, or change the arrows (line {line})"
-                )
-            elif not arrows.keys() <= members and child.text not in self.doubtful:
-                drawn = {*arrows, *self.earlier.parents.get(child.text, ())}
-                if lacking := [word for word in header.parents if word.text not in drawn and word.text in self]:
-                    names = listing([shown(word.text) for word in lacking])
-                    cause = f"the arrows to {name} (line {line}) do not include {names}"
-                    self.source.complain(lacking[0], cause, f"add `{names} -> {name}`, or change the header")
+    def _check_agreement(self, header: Header, child: str) -> None:
+        arrows, named = self.arrows[child], self.parents[child]
+        drawn = {*arrows, *self.earlier.parents.get(child, ())}
+        extra = [shown(parent) for parent in arrows if parent not in named]
+        lacking = [word for word in header.parents if word.text not in drawn and word.text in self]
+        if not extra and (not lacking or child in self.doubtful or arrows.keys() <= {*header.names[0]}):
+            return
+        name, line = shown(child), self.source.line_number(next(iter(arrows.values())).start)
+        if extra:
+            cause = f"arrows lead to {name} from {listing(extra)}, which this header does not name"
+            raise Mistake(header.table.header, cause, f"add to the header, or change the arrows (line {line})")
+        names = listing([shown(word.text) for word in lacking])
+        cause = f"the arrows to {name} (line {line}) do not include {names}"
+        raise Mistake(lacking[0], cause, f"add `{names} -> {name}`, or change the header")
 
     def __contains__(self, name: str) -> bool:
         return name in self.variables or name in self.earlier.variables
@@ -198,9 +203,8 @@ def read_domain(name: str, domain: Node | None) -> Variable:
         return Variable.binned(name, [number_of(item) for item in domain.value.items])
     count = number_of(domain.value)
     if count < 1 or count % 1:
-        raise Mistake(
-            domain.value, "the number of bins must be a whole number, 1 or more", "for a cut, write `bins [2.5]`"
-        )
+        mend = "for one cut, write `bins [2.5]`"
+        raise Mistake(domain.value, "the number of bins must be a whole number, 1 or more", mend)
     check_state_count(name, int(count))
     return Variable(name, Kind.BINS, wanted_bins=int(count))
 
@@ -217,10 +221,7 @@ def break_cycles(source: Source, parents: dict[str, tuple[str, ...]], written: A
             topological_order(parents)
             return
         except Cycle as cycle:
-            edges: Iterable[tuple[str, str]] = pairwise(cycle.names)
-            placed = [
-                (written[child][parent], parent, child) for parent, child in edges if parent in written.get(child, ())
-            ]
-            span, parent, child = max(placed, key=lambda edge: edge[0].start)
-            source.report(span, cycle)
+            edges = [(parent, child) for parent, child in pairwise(cycle.names) if parent in written.get(child, ())]
+            parent, child = max(edges, key=lambda edge: written[edge[1]][edge[0]].start)
+            source.report(written[child][parent], cycle)
             parents[child] = tuple(name for name in parents[child] if name != parent)

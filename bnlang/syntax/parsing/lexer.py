@@ -9,8 +9,8 @@ from functools import cache
 from lark import Lark, Token
 
 from bnlang.parsers import build_parser
+from bnlang.syntax.parsing.builder import TreeBuilder
 from bnlang.syntax.source import Span
-from bnlang.syntax.tree import TreeBuilder
 
 CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _CLOSING = frozenset(CLOSERS.values())

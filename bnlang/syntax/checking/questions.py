@@ -9,10 +9,10 @@ from typing import Any
 from bnlang import queries
 from bnlang.errors import suggestion
 from bnlang.queries import Assertion, Finding, Query, Tail
-from bnlang.syntax.findings import FindingReader
+from bnlang.syntax.checking.findings import FindingReader
+from bnlang.syntax.checking.values import number_of, shown
+from bnlang.syntax.parsing.tree import Assert, Braces, Call, Node, Question, Relation, Word, is_word
 from bnlang.syntax.source import Mistake, Silenced, Span
-from bnlang.syntax.tree import Assert, Braces, Call, Node, Question, Relation, Word, is_word
-from bnlang.syntax.values import number_of, shown
 
 _WHY_DISCRETE = {
     "MAP": "MAP finds the most probable states",
@@ -60,9 +60,7 @@ class QuestionReader(FindingReader):
     def _probability(self, text: str, call: Call) -> Query:
         if _is_everything(call):
             return queries.MarginalsQuery(text, self.evidence(call.given))
-        bare = [item for item in call.items if isinstance(item, Word)]
-        if len(bare) < len(call.items) and not any(isinstance(item, Relation | Call) for item in call.items):
-            bare = call.items  # type: ignore[assignment]
+        bare = [item for item in call.items if not isinstance(item, Relation | Call)]
         if not bare:
             return queries.EventQuery(text, *self._both(call, partial(self._event, call), call.given))
         if len(bare) < len(call.items):
@@ -123,10 +121,9 @@ class QuestionReader(FindingReader):
         if call.given:
             cause = "`independencies` takes nothing as given: each statement is given its variable's parents"
             raise Mistake(call.given[0], cause, "to choose what is given, ask `independent(a, b | c)`")
-        everything = not call.items or _is_everything(call)
-        return queries.IndependenciesQuery(
-            text, tuple(self.network.variables) if everything else self._names(call.items)
-        )
+        if not call.items or _is_everything(call):
+            return queries.IndependenciesQuery(text, tuple(self.network.variables))
+        return queries.IndependenciesQuery(text, self._names(call.items))
 
     def _names(self, nodes: Sequence[Node]) -> tuple[str, ...]:
         names = tuple(self.source.attempt_each(nodes, self._name))
@@ -139,9 +136,8 @@ class QuestionReader(FindingReader):
 
     def _name(self, node: Node) -> str:
         if isinstance(node, Relation):
-            raise Mistake(
-                node, "this takes a variable, without a state", f"write `{shown(self._name(node.left))}` alone"
-            )
+            mend = f"write `{shown(self._name(node.left))}` alone"
+            raise Mistake(node, "this takes a variable, without a state", mend)
         if is_word(node, "*"):
             raise Mistake(node, "`*` stands alone, in `P(*)`, `MAP(*)` or `independencies(*)`")
         return self.scope.variable(node).name
@@ -173,9 +169,8 @@ class QuestionReader(FindingReader):
             return queries.IndependenceClaim(text, place, query, not statement.negated)
         if claim.operator == "=":
             mend = "write `~=`, which means equal to the decimals written"
-            self.source.complain(
-                Span(claim.left.end, claim.right.start), "probabilities are seldom exactly equal", mend
-            )
+            between = Span(claim.left.end, claim.right.start)
+            self.source.complain(between, "probabilities are seldom exactly equal", mend)
         left, right = self.source.attempt_each([claim.left, claim.right], self._side)
         tolerance = max(_half_unit(claim.left), _half_unit(claim.right)) or 1e-9
         return queries.Comparison(text, place, left, claim.operator, right, tolerance)
@@ -185,9 +180,8 @@ class QuestionReader(FindingReader):
             return float(number_of(node))
         query = self._query(node)
         if not isinstance(query, queries.EventQuery):
-            raise Mistake(
-                node, "an assert compares single numbers, and this is not one", "name a state, as in `P(x=a)`"
-            )
+            mend = "name a state, as in `P(x=a)`"
+            raise Mistake(node, "an assert compares single numbers, and this is not one", mend)
         return query
 
 

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from bnlang.network import Loss, Table, Variable
 from bnlang.network.tables import checked_prior
-from bnlang.syntax.headers import Header, read_header
-from bnlang.syntax.losses import read_loss
+from bnlang.syntax.checking.headers import Header, read_header
+from bnlang.syntax.checking.losses import read_loss
+from bnlang.syntax.checking.structure import Arrows, Earlier, Structure
+from bnlang.syntax.checking.tables import TableReader
+from bnlang.syntax.checking.values import Scope, number_of, shown
+from bnlang.syntax.parsing.tree import LossText, Setting, Statement, TableText, Word
 from bnlang.syntax.source import Mistake, Source, Spanned, at
-from bnlang.syntax.structure import Arrows, Earlier, Structure
-from bnlang.syntax.tables import TableReader
-from bnlang.syntax.tree import LossText, Setting, Statement, TableText, Word
-from bnlang.syntax.values import Scope, number_of, shown
 
 
 class Definitions(NamedTuple):

@@ -8,13 +8,13 @@ from typing import cast
 import numpy as np
 
 from bnlang.network import NoisyOr, Variable
-from bnlang.syntax.cells import probability_of
-from bnlang.syntax.headers import Header
-from bnlang.syntax.keys import condition_of
-from bnlang.syntax.parser import parsed_rows
+from bnlang.syntax.checking.cells import probability_of
+from bnlang.syntax.checking.headers import Header
+from bnlang.syntax.checking.keys import condition_of
+from bnlang.syntax.checking.values import shown
+from bnlang.syntax.parsing.parser import parsed_rows
+from bnlang.syntax.parsing.tree import Block, Relation, Row, is_word
 from bnlang.syntax.source import Mistake, Silenced, Source, Span
-from bnlang.syntax.tree import Block, Relation, Row, is_word
-from bnlang.syntax.values import shown
 
 
 def read_noisy_or(source: Source, header: Header, parents: list[Variable], state: int | None) -> NoisyOr:

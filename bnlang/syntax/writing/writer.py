@@ -7,9 +7,9 @@ from itertools import chain, groupby
 
 from bnlang.network import Network, Table
 from bnlang.network.labels import number_label
-from bnlang.syntax.layout import Line, aligned, arrows, comment, declarations
-from bnlang.syntax.passages import loss_lines, table_lines
 from bnlang.syntax.spelling import spell_name
+from bnlang.syntax.writing.layout import Line, aligned, arrows, comment, declarations
+from bnlang.syntax.writing.passages import loss_lines, table_lines
 
 EdgeNotes = Mapping[tuple[str, str], str]
 
@@ -67,8 +67,8 @@ def _outline(network: Network, edge_notes: EdgeNotes) -> list[str]:
         for name in network.variables
     }
     if edge_notes:
-        edges = ((parent, child) for child in network.variables for parent in network.parents[child])
-        return noted_arrows(edges, edge_notes)
+        edges = [(parent, child) for child in parents for parent in parents[child]]
+        return noted_arrows(dict.fromkeys([*edges, *edge_notes]), edge_notes)
     sources = set(parents.values()) - {()}
     roots = [name for name in parents if not parents[name]]
     if len(parents) > 2 and len(roots) == 1 and sources == {(roots[0],)}:

@@ -7,7 +7,7 @@ import re
 from lark import Token
 
 from bnlang.network.labels import normal_name
-from bnlang.syntax.lexer import CLOSERS, LINE_END, TEXT_END, language, span_of, track_brackets
+from bnlang.syntax.parsing.lexer import CLOSERS, LINE_END, TEXT_END, language, span_of, track_brackets
 from bnlang.syntax.source import QUOTED, Source
 
 _STATEMENT_START = (

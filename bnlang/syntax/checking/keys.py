@@ -9,10 +9,10 @@ import numpy as np
 
 from bnlang.errors import clipped, listing, suggestion
 from bnlang.network import Variable
+from bnlang.syntax.checking.values import counted, matching_states, name_of, shown, state_of
+from bnlang.syntax.parsing.tree import Node, Relation, Row, is_word
 from bnlang.syntax.source import Mistake, Silenced, Source, Span, Spanned
 from bnlang.syntax.spelling import spell
-from bnlang.syntax.tree import Node, Relation, Row, is_word
-from bnlang.syntax.values import counted, matching_states, name_of, shown, state_of
 
 Key = dict[int, list[int]]  # the states that it allows, by the parent's position; any state for a parent left out
 

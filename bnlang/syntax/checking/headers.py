@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple, cast
 
+from bnlang.syntax.checking.values import name_of, shown
+from bnlang.syntax.parsing.tree import Node, Relation, TableText, Word, is_word
 from bnlang.syntax.source import Mistake
-from bnlang.syntax.tree import Node, Relation, TableText, Word, is_word
-from bnlang.syntax.values import name_of, shown
 
 
 class Header(NamedTuple):

@@ -9,10 +9,10 @@ import numpy as np
 from bnlang.errors import clipped
 from bnlang.network import Loss, Variable
 from bnlang.network.labels import canonical_label
-from bnlang.syntax.parser import parsed_rows
+from bnlang.syntax.checking.values import Scope, label_of, number_of, per_state, shown
+from bnlang.syntax.parsing.parser import parsed_rows
+from bnlang.syntax.parsing.tree import LossText, Row
 from bnlang.syntax.source import Mistake, Silenced, Source
-from bnlang.syntax.tree import LossText, Row
-from bnlang.syntax.values import Scope, label_of, number_of, per_state, shown
 
 
 def read_loss(source: Source, scope: Scope, text: LossText) -> Loss:

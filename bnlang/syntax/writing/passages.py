@@ -10,8 +10,8 @@ import numpy as np
 
 from bnlang.network import DiscreteTable, GaussianTable, Loss, Network, NoisyOr, Prior, Table, Variable
 from bnlang.network.labels import number_label
-from bnlang.syntax.layout import WIDTH, Line, block, numbers
 from bnlang.syntax.spelling import spell, spell_name
+from bnlang.syntax.writing.layout import WIDTH, Line, block, numbers
 
 LONG_TABLE = 6  # rows, from which the most common one is written as `else`
 SHORT_ROW = 8  # states, up to which counts are followed by their probabilities

@@ -9,15 +9,15 @@ import numpy as np
 
 from bnlang.network import DiscreteTable, GaussianTable, OpenTable, Table, Variable
 from bnlang.network.tables import check_table_size
-from bnlang.syntax import cells
-from bnlang.syntax.bulk import BulkDecoder, Fields
-from bnlang.syntax.headers import Header
-from bnlang.syntax.keys import match_rows
-from bnlang.syntax.noisy_or import read_noisy_or
-from bnlang.syntax.parser import parsed_rows
+from bnlang.syntax.checking import cells
+from bnlang.syntax.checking.bulk import BulkDecoder, Fields
+from bnlang.syntax.checking.headers import Header
+from bnlang.syntax.checking.keys import match_rows
+from bnlang.syntax.checking.noisy_or import read_noisy_or
+from bnlang.syntax.checking.values import Scope, counted, shown, state_of
+from bnlang.syntax.parsing.parser import parsed_rows
+from bnlang.syntax.parsing.tree import Block, Node, PlainRows, is_word
 from bnlang.syntax.source import Mistake, Silenced, Source, Span
-from bnlang.syntax.tree import Block, Node, PlainRows, is_word
-from bnlang.syntax.values import Scope, counted, shown, state_of
 
 
 class TableReader:

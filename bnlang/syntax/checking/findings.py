@@ -11,9 +11,7 @@ from bnlang.errors import listing
 from bnlang.network import Kind, Network, Variable
 from bnlang.network.labels import number_label
 from bnlang.queries import Finding, Observed, Tail, Weighted
-from bnlang.syntax.source import Mistake, Source, at
-from bnlang.syntax.tree import Braces, Call, Formula, Node, Relation, Vector, Word
-from bnlang.syntax.values import (
+from bnlang.syntax.checking.values import (
     Scope,
     entries_of,
     label_of,
@@ -23,6 +21,8 @@ from bnlang.syntax.values import (
     per_state,
     shown,
 )
+from bnlang.syntax.parsing.tree import Braces, Call, Formula, Node, Relation, Vector, Word
+from bnlang.syntax.source import Mistake, Source, at
 
 _BOUNDS = ("<", "<=", ">", ">=")
 

@@ -10,11 +10,11 @@ from lark import Token, UnexpectedToken
 
 from bnlang.errors import TooLarge
 from bnlang.network.variables import MAX_STATES
-from bnlang.syntax import recovery
-from bnlang.syntax.lexer import LINE_END, TEXT_END, language, span_of, track_brackets
+from bnlang.syntax.parsing import recovery
+from bnlang.syntax.parsing.lexer import LINE_END, TEXT_END, language, span_of, track_brackets
+from bnlang.syntax.parsing.syntax_errors import explain
+from bnlang.syntax.parsing.tree import Block, Broken, Node, PlainRows, Row, Statement
 from bnlang.syntax.source import QUOTED, Mistake, Silenced, Source, Span, plain_form
-from bnlang.syntax.syntax_errors import explain
-from bnlang.syntax.tree import Block, Broken, Node, PlainRows, Row, Statement
 
 _NOT_BLANK = re.compile(r"[^ \t\n]")
 _DEEPEST = 8  # brackets: nothing needs more than three, and a deep tree would overflow the stack when it is pickled

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from lark import Token
 
 from bnlang.errors import clipped
-from bnlang.syntax.lexer import CLOSERS, LINE_END, STRAY, TEXT_END, language, span_of, track_brackets
+from bnlang.syntax.parsing.lexer import CLOSERS, LINE_END, STRAY, TEXT_END, language, span_of, track_brackets
 from bnlang.syntax.source import Mistake, Source, Span
 
 _FORMS = {

@@ -1,0 +1,1 @@
+"""The tree to checked variables, tables and queries."""

@@ -1,0 +1,1 @@
+"""A network to text: new, or spliced into its author's."""
