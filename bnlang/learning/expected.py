@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.errors import ImpossibleEvidence
+from bnlang.errors import ImpossibleEvidence, TooLarge
 from bnlang.inference.expectation import Expectation
 from bnlang.learning.missing import Rows, barren_cells, blank_cells
 from bnlang.learning.statistics import Statistics, summed
 from bnlang.network import DiscreteTable, GaussianTable, Moments, Network, Normals, Table, Variable
+
+MOST_PLANS = 24  # for one block, unless memory needs more: a block from disk is planned again in every step
 
 
 class ImpossibleRow(Exception):
@@ -41,20 +43,32 @@ class EStep:
     def __call__(self, parameters: Parameters, rows: Rows) -> Expected:
         planned = self._planned
         if planned is None or planned[0] is not rows:
-            planned = self._planned = rows, list(_plans(parameters.network, rows))
+            planned = self._planned = rows, _plans(parameters.network, rows)
         return summed(plan.run(parameters) for plan in planned[1])
 
 
-def _plans(network: Network, rows: Rows) -> Iterator[_Plan]:
-    """A variable of the largest steps costs nothing in the rows that observe it, if those have a plan to themselves."""
-    waiting = [rows]
+def _plans(network: Network, block: Rows) -> list[_Plan]:
+    """A variable costs nothing in a plan whose rows all observe it, so it can pay to part the rows."""
+    plans: list[_Plan] = []
+    waiting = [block]
     while waiting:
-        plan = _Plan(network, waiting.pop())
-        if (name := plan.expectation.best_split()) is None:
-            yield plan
+        waiting.sort(key=lambda rows: rows.length)
+        rows = waiting.pop()
+        try:
+            plan = _Plan(network, rows)
+        except TooLarge:
+            if rows.length == 1:
+                cause = "a row has so many missing cells that summing them out would take too much memory"
+                raise TooLarge(cause, "give variables fewer parents or states") from None
+            side = np.arange(rows.length) < rows.length // 2
         else:
-            seen = plan.rows.columns[name] >= 0
-            waiting += plan.rows.only(seen), plan.rows.only(~seen)
+            name = plan.expectation.best_split()
+            if name is None or len(plans) + len(waiting) >= MOST_PLANS:
+                plans.append(plan)
+                continue
+            side = rows.columns[name] >= 0
+        waiting += rows.only(side), rows.only(~side)
+    return plans
 
 
 class _Plan:

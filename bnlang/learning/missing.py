@@ -6,7 +6,6 @@ out of the statistics is exact. Only a row with any other missing cell in a lear
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import reduce
 from typing import NamedTuple
 
@@ -29,15 +28,15 @@ class Rows(NamedTuple):
         return cls(columns, np.concatenate([part.weights for part in parts]))
 
     @property
-    def nbytes(self) -> int:
-        return self.weights.nbytes + sum(column.nbytes for column in self.columns.values())
+    def length(self) -> int:
+        return len(self.weights)
+
+    @property
+    def row_bytes(self) -> int:
+        return self.weights.itemsize + sum(column.itemsize for column in self.columns.values())
 
     def only(self, rows: np.ndarray | slice) -> Rows:
         return Rows({name: column[rows] for name, column in self.columns.items()}, self.weights[rows])
-
-    def pieces(self, nbytes: int) -> Iterator[Rows]:
-        step = len(self.weights) * nbytes // self.nbytes + 1
-        return (self.only(slice(start, start + step)) for start in range(0, len(self.weights), step))
 
     def distinct(self) -> Rows:
         """Identical rows as one, with their total weight. Measurements seldom repeat, so they are not searched."""

@@ -6,7 +6,7 @@ import pickle
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import IO, NamedTuple, Protocol
 
 import numpy as np
@@ -19,6 +19,7 @@ from bnlang.learning.tally import Findings, Tally
 from bnlang.network import Network
 
 BLOCK_BYTES = 2**22  # incomplete rows are kept, and given to the E-step, in blocks of about this size
+LEAST_BLOCK_ROWS = 2**10  # however wide they are, as each block costs a plan
 
 
 class Summary(NamedTuple):
@@ -31,8 +32,13 @@ class Summary(NamedTuple):
     missing: Counter[tuple[str, str]]  # cells, by variable and spelling
 
     def merged(self, other: Summary) -> Summary:
-        sums = (mine + theirs for mine, theirs in zip(self[1:], other[1:]))
-        return Summary(self.complete.merged(other.complete), *sums)  # type: ignore[arg-type]
+        return Summary(
+            self.complete.merged(other.complete),
+            self.rows + other.rows,
+            self.weight + other.weight,
+            self.incomplete + other.incomplete,
+            self.missing + other.missing,
+        )
 
 
 class Machines(Protocol):
@@ -65,7 +71,7 @@ def read(network: Network, dataset: Dataset, keep: Callable[[Rows], object]) -> 
         if findings:
             tally.add(findings)
         if rows:
-            incomplete += len(rows.weights)
+            incomplete += rows.length
             packer.add(rows)
     packer.flush()
     return Summary(tally.statistics(), count, weight, incomplete, missing)
@@ -77,22 +83,23 @@ class _Packer:
     def __init__(self, keep: Callable[[Rows], object]) -> None:
         self._keep = keep
         self._waiting: list[Rows] = []
-        self._bytes = 0
+        self._length = 0
 
     def add(self, rows: Rows) -> None:
-        for piece in rows.pieces(BLOCK_BYTES):
-            self._waiting.append(piece)
-            self._bytes += piece.nbytes
-            if self._bytes >= BLOCK_BYTES:
-                self.flush(least=BLOCK_BYTES // 2)
+        full = max(BLOCK_BYTES // rows.row_bytes, LEAST_BLOCK_ROWS)
+        for start in range(0, rows.length, full):
+            self._waiting.append(rows.only(slice(start, start + full)))
+            self._length += self._waiting[-1].length
+            if self._length >= full:
+                self.flush(least=full // 2)
 
     def flush(self, least: int = 0) -> None:
         if self._waiting:
             block = Rows.joined(self._waiting).distinct()
-            self._waiting, self._bytes = [block], block.nbytes
-            if block.nbytes >= least:
+            self._waiting, self._length = [block], block.length
+            if block.length >= least:
                 self._keep(block)
-                self._waiting, self._bytes = [], 0
+                self._waiting, self._length = [], 0
 
 
 class OneProcess(ExitStack):
@@ -119,6 +126,8 @@ class OneProcess(ExitStack):
             pickle.dump(block, self._spool, pickle.HIGHEST_PROTOCOL)
             self._spool.flush()
         except OSError as error:
+            with suppress(OSError):  # closing the file tries the failed write again
+                self.close()
             cause = f"cannot keep the incomplete rows in a temporary file: {error.strerror or error}"
             raise BnError(cause, "make room, or set TMPDIR to a folder that has some") from None
         self._spooled += 1

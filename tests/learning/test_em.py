@@ -1,5 +1,7 @@
 """Missing cells and hidden variables, against a slow EM by enumeration, closed forms and scikit-learn."""
 
+import errno
+import io
 import itertools
 import re
 from dataclasses import replace
@@ -18,6 +20,11 @@ from bnlang.network import DiscreteTable
 from tests.oracle import random_network
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+class FullDisk(io.BytesIO):
+    def write(self, _):
+        raise OSError(errno.ENOSPC, "No space left on device")
 
 
 def blanked(data, share, rng):
@@ -152,6 +159,7 @@ def test_rows_beyond_the_bound_on_memory_give_the_same_model(monkeypatch):
     data = blanked(truth.sample(200, seed=1).to_pydict(), 0.2, rng)
     in_memory = truth.learn(data)
     monkeypatch.setattr(reading, "BLOCK_BYTES", 500)
+    monkeypatch.setattr(reading, "LEAST_BLOCK_ROWS", 1)
     assert np.allclose(truth.learn(data).log_likelihood(data), in_memory.log_likelihood(data), atol=1e-9)
 
 
@@ -162,6 +170,28 @@ def test_splitting_rows_between_plans_changes_nothing(monkeypatch):
     whole = truth.learn(data)
     monkeypatch.setattr(expectation, "_STEP_CELLS", 1)
     assert np.allclose(truth.learn(data).log_likelihood(data), whole.log_likelihood(data), atol=1e-9)
+
+
+def test_rows_that_are_too_wide_together_are_taken_apart():
+    rng = np.random.default_rng(5)
+    names = [f"v{index}" for index in range(12)]
+    pairs = {f"{one}_{other}": (one, other) for one, other in itertools.combinations(names, 2)}
+    data = {name: rng.integers(8, size=4).tolist() for name in names} | {name: [0, 1, 1, 0] for name in pairs}
+    for index, name in enumerate(names):
+        data[name][index % 4] = None
+    edges = "\n".join(f"{one}, {other} -> {name}" for name, (one, other) in pairs.items())
+    model = bnlang.loads(f"var {', '.join(names)} in {{0, 1, 2, 3, 4, 5, 6, 7}}\n{edges}")
+    assert model.learn(data).network.tables["v0_v1"].values.sum((0, 1)) == pytest.approx([2, 2])
+    with pytest.raises(bnlang.TooLarge, match="so many missing cells"):
+        model.learn(data, hidden=names)
+
+
+def test_a_full_disk_is_an_error(monkeypatch):
+    monkeypatch.setattr(reading, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(reading, "LEAST_BLOCK_ROWS", 1)
+    monkeypatch.setattr(reading.tempfile, "TemporaryFile", lambda: io.BufferedRandom(FullDisk()))
+    with pytest.raises(bnlang.BnError, match="No space left"):
+        bnlang.loads("a -> b").learn({"a": ["n", None, None], "b": list("nny")})
 
 
 def test_a_row_on_the_edge_of_having_too_few_cases_settles(said):
