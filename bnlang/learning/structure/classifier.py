@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from hashlib import sha256
 from itertools import chain
 
 import numpy as np
@@ -23,7 +24,7 @@ from bnlang.network import Network, Prior, Variable
 
 _BINS = (2, 3, 5, 8, 13)
 _MAX_CLASSES, _MAX_CELLS, _ROWS_A_CLASS = 50, 2**16, 60  # of the rows that designs are tried on
-_MAX_PAIRED, _MAX_PARTNERS = 400, 20
+_MAX_PARTNERS, _PAIRING_WORK = 20, 1e9
 
 
 def select(
@@ -49,21 +50,31 @@ def select(
     for index, name in enumerate(names):
         if name not in network.variables:
             reason = "it adds too little to the columns kept" if index in selector.strong else "it tells too little"
-            left_out[name] = reason if name in free else "the constraints keep the target from it"
+            left_out[name] = reason if name in free else "the constraints keep it from being a feature"
     return Structure(network, Imputer(labelled._replace(columns=columns), rng).sample, left_out)
 
 
 def _redundant(sample: Sample, needed: set[str]) -> dict[str, str]:
-    """Columns that never vary or repeat another, with the reason."""
-    found, firsts = {}, dict[tuple[str, bytes], str]()
+    """Columns that never vary or that repeat another, with the reason."""
+    found, firsts = {}, dict[bytes, str]()
     for column in sorted(sample.columns, key=lambda column: column.variable.name not in needed):
         name, known = column.variable.name, column.values[~column.missing]
-        first = firsts.setdefault((column.values.dtype.str, column.values.tobytes()), name)
+        first = firsts.setdefault(_fingerprint(column), name)
         if name not in needed and (not len(known) or known.min() == known.max()):
             found[name] = "it never varies"
         elif name not in needed and first != name:
             found[name] = f"it repeats {first}"
     return found
+
+
+def _fingerprint(column: Column) -> bytes:
+    """The same for a copy with other labels, or in other units."""
+    if column.variable.is_real:
+        values = column.standardised().values.round(6) + 0.0
+    else:
+        _, firsts, places = np.unique(column.values, return_index=True, return_inverse=True)
+        values = firsts[places]
+    return sha256(np.where(column.missing, np.inf, values)).digest()
 
 
 def _labelled(sample: Sample, target: int, rng: np.random.Generator) -> Sample:
@@ -83,35 +94,46 @@ def _labelled(sample: Sample, target: int, rng: np.random.Generator) -> Sample:
 
 def _forms(column: Column, sample: Sample, target: int, constraints: Constraints) -> list[Column]:
     """The ways to model a column. For real numbers the usual bins come first, and a normal last."""
+    name = column.variable.name
     if not constraints.may_bin(column.variable):
         return [column.standardised()]
-    counts = [sample.usual_bins, *(bins for bins in _BINS if 4 * bins**2 <= sample.total)]
+    counts = dict.fromkeys([sample.usual_bins, *(bins for bins in _BINS if 4 * bins**2 <= sample.total)])
     forms = list({form.variable: form for form in (column.binned(bins, sample.weights) for bins in counts)}.values())
-    real = column.standardised()
-    if _suits_a_normal(real, sample.columns[target]) and not constraints.start.children.get(real.variable.name):
-        forms.append(real)
+    if not constraints.start.children.get(name) and _suits_a_normal(column.standardised(), sample, target):
+        forms.append(column.standardised())
     return forms
 
 
-def _suits_a_normal(column: Column, labels: Column) -> bool:
+def _suits_a_normal(column: Column, sample: Sample, target: int) -> bool:
     """A normal that is fitted to a long tail, or to one value with few exceptions, is too sure of the next outlier."""
-    for label in range(labels.size):
-        values = column.values[(labels.values == label) & ~column.missing]
-        if len(values) > 1:
-            farthest = 1.5 + math.sqrt(2 * math.log(len(values)))  # in standard deviations
-            repeats = np.unique(values, return_counts=True)[1].max()
-            if repeats > 0.75 * len(values) or abs(values - values.mean()).max() > farthest * values.std():
+    labels = np.where(column.missing, -1, sample.columns[target].values)
+    for label in range(sample.columns[target].size):
+        values, places = np.unique(column.values[labels == label], return_inverse=True)
+        weights = np.bincount(places, None if sample.weights is None else sample.weights[labels == label])
+        if (n := weights.sum()) >= 2:
+            squares = (values - np.average(values, weights=weights)) ** 2
+            farthest = 1.5 + math.sqrt(2 * math.log(n))  # in standard deviations, well beyond a normal's
+            if weights.max() > 0.75 * n or squares.max() > farthest**2 * np.average(squares, weights=weights):
                 return False
     return True
 
 
 def _partners(sample: Sample, rules: Rules, target: int, features: list[int]) -> dict[int, list[int]]:
-    """For each feature, the variables that it depends on within the classes, most first."""
+    """For each feature, the variables that it depends on within the classes, most first.
+
+    In a very wide table, only the features that tell most about the target get any.
+    """
     families = Families(sample, rules, Score.named("aic", sample.total, Prior()))
+
+    def gains(child: int, parents: int) -> np.ndarray:
+        return np.round(families.gains(child, parents) / families.tie)
+
     found: dict[int, list[int]] = {feature: [] for feature in features}
-    for feature in features:
-        gains = np.round(families.gains(feature, rules.required[feature] | 1 << target) / families.tie)
-        found[feature] = np.argsort(-gains, kind="stable")[: min((gains > 0).sum(), _MAX_PARTNERS)].tolist()
+    relevance = gains(target, 0)
+    for feature in sorted(features, key=lambda feature: -relevance[feature]):
+        if families.work < _PAIRING_WORK:
+            its = gains(feature, rules.required[feature] | 1 << target)
+            found[feature] = np.argsort(-its, kind="stable")[: min((its > 0).sum(), _MAX_PARTNERS)].tolist()
     return found
 
 

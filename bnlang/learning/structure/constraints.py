@@ -20,7 +20,7 @@ _ANY = None  # `*` in a forbidden edge
 
 class Constraints:
     def __init__(self, start: Network, search: Search, columns: Collection[str], updating: bool) -> None:
-        self.start = start
+        self.start, self._limit = start, search.max_parents
         self.max_parents = MAX_PARENTS if search.max_parents is None else min(int(search.max_parents), MAX_PARENTS)
         self._forbidden = {edge for given in search.forbid for edge in _edges(given, columns)}
         # These tables say what their parents are: learning leaves them, adds to them, or fills several children's.
@@ -29,7 +29,12 @@ class Constraints:
             for name, table in start.tables.items()
             if not table.is_learnable or len(table.children) > 1 or (updating and not isinstance(table, OpenTable))
         }
-        if problems := list(self._contradictions(search.max_parents)):
+        self._real: set[str] = set()  # declared so, or bound to be by a joint table or a real parent
+        for name in start.order:
+            joint = name in start.tables and len(start.tables[name].children) > 1
+            if start.variables[name].is_real or joint or not self._real.isdisjoint(start.parents[name]):
+                self._real.add(name)
+        if problems := list(self._contradictions()):
             raise BnError.of(problems)
 
     def required(self, child: str) -> tuple[str, ...]:
@@ -37,16 +42,21 @@ class Constraints:
 
     def may_bin(self, variable: Variable) -> bool:
         """Whether it is a column of real numbers that the start model does not declare real."""
-        declared = self.start.variables.get(variable.name)
-        return variable.is_real and not (declared and declared.is_real) and variable.name not in self.closed
+        return variable.is_real and variable.name not in self._real
 
     def forbids(self, parent: str, child: str) -> bool:
         return not self._forbidden.isdisjoint(product((parent, _ANY), (child, _ANY)))
 
-    def forbidden_among(self, names: Sequence[str]) -> tuple[str, str] | None:
-        """An edge between two of these that is forbidden, if there is one."""
-        pairs = permutations(names, 2) if self._forbidden else ()
-        return next((pair for pair in pairs if self.forbids(*pair)), None)
+    def check_joint(self, names: Sequence[str]) -> None:
+        """Refuse a joint table of these features. Each member has the target and the earlier members as parents."""
+        joins = f"the method normal joins {listing(names)} in one table"
+        if self._limit is not None and len(names) > self._limit:
+            cause = f"{joins}, which gives the last {len(names)} parents, and --max-parents allows {self._limit}"
+            raise BnError(cause, "raise the limit, or use the method naive")
+        for parent, child in permutations(names, 2) if self._forbidden else ():
+            if self.forbids(parent, child):
+                cause = f"{joins}, and --forbid forbids {clipped(parent)} -> {clipped(child)}"
+                raise BnError(cause, "use another method, or --ignore one of the two")
 
     def allows(self, parent: Variable, child: Variable) -> bool:
         """Whether this edge may be added, cycles and the number of parents aside."""
@@ -64,17 +74,15 @@ class Constraints:
                 matrix[places[child], places[parent]] = False
         return matrix
 
-    def _contradictions(self, max_parents: int | None) -> Iterator[Problem]:
+    def _contradictions(self) -> Iterator[Problem]:
         for child, parents in self.start.parents.items():
             for parent in parents:
                 if self.forbids(parent, child):
                     cause = f"the start model requires {clipped(parent)} -> {clipped(child)}, and --forbid forbids it"
                     yield Problem(cause, "drop one of the two")
-        for table in self.start.families:
-            if max_parents is not None and len(table.parents) > max_parents:
-                required = f"{listing(table.parents)} -> {listing(table.children)}"
-                cause = f"the start model requires {required}, and --max-parents allows {max_parents}"
-                yield Problem(cause, "raise the limit, or drop an edge")
+            if self._limit is not None and len(parents) > self._limit:
+                cause = f"the start model requires {listing(parents)} -> {clipped(child)}"
+                yield Problem(f"{cause}, and --max-parents allows {self._limit}", "raise the limit, or drop an edge")
 
 
 def match(name: object, names: Collection[str]) -> str | None:

@@ -1,14 +1,18 @@
-"""Counting a family with each of many extra parents at once, which is where a search spends its time."""
+"""Counting a family with each of many extra parents at once, which is where a search spends its time.
+
+There are three ways, and the cheapest is taken. Work is in rough nanoseconds.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 _LANE = 255  # the rows that one byte can count
-_MAX_LANE_BYTES = 2**27
+_MAX_FLAGS = 2**27
 
 
 class Counts(NamedTuple):
@@ -20,86 +24,109 @@ class Counts(NamedTuple):
     starts: np.ndarray  # (candidates,): where each candidate's states begin
     rows: np.ndarray  # (candidates,): the rows of the full table with that candidate as a parent too
     states: int  # of the child
-    work: int  # that counting took, roughly in nanoseconds
+    work: int
 
 
 class Counter:
     """Complete columns of codes. A column of one state, as a candidate, counts the family as it is."""
 
     def __init__(self, codes: Sequence[np.ndarray], sizes: Sequence[int], weights: np.ndarray | None) -> None:
-        self.codes, self.sizes, self.weights = codes, np.array(sizes), weights
-        self.count = len(codes[0])
-        self.total = float(self.count if weights is None else weights.sum())
-        self.starts = self.sizes.cumsum() - self.sizes
-        self.margins = [np.bincount(column, weights, size) for column, size in zip(codes, sizes)]
-        fits = weights is None and 0 < self.count * (sum(sizes) - len(sizes)) <= _MAX_LANE_BYTES
-        self._lanes = _Lanes(self) if fits else None
-
-    def keys(self, family: Sequence[int]) -> np.ndarray:
-        """Each row's configuration of these columns, as the narrowest integer, which sorts fastest."""
-        keys = np.zeros(self.count, np.min_scalar_type(int(self.sizes[list(family)].prod())))
-        for column in family:
-            keys *= int(self.sizes[column])
-            np.add(keys, self.codes[column], out=keys, casting="unsafe")
-        return keys
+        self.sizes = np.array(sizes)
+        self._codes, self._weights, self._rows = codes, weights, len(codes[0])
+        self._flags = _Flags(codes, self.sizes) if weights is None and self._rows * sum(sizes) <= _MAX_FLAGS else None
 
     def family(self, child: int, parents: Sequence[int], candidates: np.ndarray) -> Counts:
-        keys = self.keys([*parents, child])
-        lengths = np.bincount(keys)
-        occurring = lengths.nonzero()[0]
-        sizes = self.sizes[candidates]
-        starts = sizes.cumsum() - sizes
-        work = 3 * self.count * len(candidates)
-        if self._lanes and (by_lanes := self._lanes.work(len(occurring))) < work:
-            work = by_lanes
-            wanted = np.arange(sizes.sum()) + (self.starts[candidates] - starts).repeat(sizes)
-            cells = self._lanes.count(keys, lengths[occurring])[:, wanted]
+        family, sizes = [*parents, child], self.sizes[candidates]
+        starts, states, cells = sizes.cumsum() - sizes, int(self.sizes[child]), self.cells(family)
+        work = 3 * self._rows * len(candidates)
+        if (flags := self._flags) and min(by_bits := flags.bit_work(cells), by_bytes := flags.byte_work(cells)) < work:
+            work = min(by_bits, by_bytes)
+            occurring, counts = flags.by_bits(family) if work == by_bits else flags.by_bytes(self._keys(family))
+            counts = counts.take(np.arange(sizes.sum()) + (flags.starts[candidates] - starts).repeat(sizes), axis=1)
         else:
-            cells = self._one_by_one((lengths > 0).cumsum()[keys] - 1, len(occurring), candidates)
-        states = int(self.sizes[child])
+            occurring, counts = self._one_by_one(self._keys(family), candidates)
         configuration, state = np.divmod(occurring, states)
-        totals = np.add.reduceat(cells, configuration.searchsorted(np.unique(configuration)))
-        rows = sizes * float(self.sizes[list(parents)].prod())
-        return Counts(cells, totals, self.margins[child][state] / self.total, starts, rows, states, work)
+        totals = np.add.reduceat(counts, configuration.searchsorted(np.unique(configuration)))
+        margin = np.bincount(state, counts[:, : sizes[0]].sum(1))
+        return Counts(counts, totals, margin[state] / margin.sum(), starts, sizes * (cells / states), states, work)
 
-    def _one_by_one(self, keys: np.ndarray, height: int, candidates: np.ndarray) -> np.ndarray:
+    def cells(self, family: Sequence[int]) -> int:
+        return math.prod(self.sizes[list(family)].tolist())
+
+    def _keys(self, family: Sequence[int]) -> np.ndarray:
+        """Each row's configuration of these columns, as the narrowest integer, which sorts fastest."""
+        keys = np.zeros(self._rows, np.min_scalar_type(self.cells(family)))
+        for column in family:
+            keys *= int(self.sizes[column])
+            keys += self._codes[column].astype(keys.dtype)
+        return keys
+
+    def _one_by_one(self, keys: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For weights, few candidates, or very many states."""
+        occurs = np.bincount(keys) > 0
+        ranks, height = (occurs.cumsum() - 1)[keys], np.count_nonzero(occurs)
         blocks = [
-            np.bincount(keys * size + self.codes[column], self.weights, height * size).reshape(height, size)
+            np.bincount(ranks * size + self._codes[column], self._weights, height * size).reshape(height, size)
             for column, size in zip(candidates, self.sizes[candidates])
         ]
-        return np.concatenate(blocks, axis=1, dtype=float)
+        return occurs.nonzero()[0], np.concatenate(blocks, axis=1, dtype=float)
 
 
-class _Lanes:
-    """The rows with a byte for each state of each column, so that one addition of words counts eight states.
+class _Flags:
+    """Whether each row has each state of each column, laid out so that one operation on a word counts many.
 
     Each column's first state and the commonest configuration are never counted: they are what is left of the totals.
     """
 
-    def __init__(self, counter: Counter) -> None:
-        self.starts, self.margin = counter.starts, np.concatenate(counter.margins)
-        self.later = np.delete(np.arange(len(self.margin)), self.starts)
-        flags = np.zeros((-(-len(self.later) // 8), 8, counter.count), np.uint8)
-        lanes = iter(flags.reshape(-1, counter.count).view(bool))
-        for column, size in zip(counter.codes, counter.sizes.tolist()):
-            for state in range(1, size):
-                np.equal(column, state, out=next(lanes))
-        self.words = np.ascontiguousarray(flags.transpose(2, 0, 1)).reshape(counter.count, -1).view(np.uint64)
+    def __init__(self, codes: Sequence[np.ndarray], sizes: np.ndarray) -> None:
+        self.starts, self._ends, self._rows = sizes.cumsum() - sizes, sizes.cumsum(), len(codes[0])
+        flags = np.zeros((sizes.sum(), -(-self._rows // 64) * 64), bool)
+        for column, start, size in zip(codes, self.starts, sizes):
+            np.equal(column, np.arange(size).astype(column.dtype)[:, None], out=flags[start:][:size, : self._rows])
+        self._later = np.delete(np.arange(len(flags)), self.starts)
+        self._bits = np.packbits(flags, axis=1).view(np.uint64)  # (states, words of rows)
+        self._later_bits, self._margin = self._bits[self._later], _ones(self._bits)
+        lanes = np.zeros((self._rows, -(-len(self._later) // 8) * 8), bool)
+        lanes[:, : len(self._later)] = flags[self._later, : self._rows].T
+        self._bytes = lanes.view(np.uint64)  # (rows, words of states)
 
-    def work(self, configurations: int) -> int:
-        rows, words = self.words.shape
-        return (3 + words) * (rows + 32 * configurations)
+    def bit_work(self, cells: int) -> int:
+        return cells * (self._later_bits.size + self._bits.shape[1] + 5_000)
 
-    def count(self, keys: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        """The counts of all states in each configuration. `lengths` are the sizes of those that occur, in order."""
-        commonest, ends = lengths.argmax(), lengths.cumsum()
-        order = keys.argsort(kind="stable")
-        order = np.concatenate([order[: ends[commonest] - lengths[commonest]], order[ends[commonest] :]])
-        others = np.arange(len(lengths)) != commonest
-        firsts = lengths[others].cumsum() - lengths[others]
+    def byte_work(self, cells: int) -> int:
+        return (8 + self._bytes.shape[1]) * (self._rows + 64 * min(cells, self._rows)) + 100_000
+
+    def by_bits(self, family: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+        """The configurations that occur, and all states' counts in each. For few: intersect their sets of rows."""
+        sets, *others = (self._bits[self.starts[column] : self._ends[column]] for column in family)
+        for states in others:
+            sets = (sets[:, None] & states).reshape(-1, sets.shape[1])
+        lengths = _ones(sets)
+        occurring, commonest = lengths.nonzero()[0], lengths.argmax()
+        counts = [_ones(self._later_bits & sets[key]) for key in occurring if key != commonest]
+        return occurring, self._completed(np.array(counts), lengths[occurring])
+
+    def by_bytes(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For many: sort the rows by configuration and add them up, eight states to a word."""
+        lengths = np.bincount(keys)
+        occurring, commonest = lengths.nonzero()[0], lengths.argmax()
+        order, start = keys.argsort(kind="stable"), lengths[:commonest].sum()
+        order = np.concatenate([order[:start], order[start + lengths[commonest] :]])
+        others = lengths[occurring[occurring != commonest]]
+        firsts = others.cumsum() - others
         cuts = np.union1d(firsts, np.arange(0, len(order), _LANE))
-        pieces = np.add.reduceat(self.words.take(order, axis=0), cuts).view(np.uint8)[:, : len(self.later)]
-        counted = np.zeros((len(firsts), len(self.margin)))
-        counted[:, self.later] = np.add.reduceat(pieces, cuts.searchsorted(firsts), dtype=float)
-        counted[:, self.starts] = lengths[others, None] - np.add.reduceat(counted, self.starts, axis=1)
-        return np.concatenate([counted[:commonest], [self.margin - counted.sum(0)], counted[commonest:]])
+        pieces = np.add.reduceat(self._bytes.take(order, axis=0), cuts).view(np.uint8)[:, : len(self._later)]
+        counts = np.add.reduceat(pieces.astype(np.int32), cuts.searchsorted(firsts), dtype=np.int32)
+        return occurring, self._completed(counts, lengths[occurring])
+
+    def _completed(self, counted: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        counts, commonest = np.zeros((len(lengths), len(self._margin))), lengths.argmax()
+        counts[:commonest, self._later] = counted[:commonest].reshape(commonest, len(self._later))
+        counts[commonest + 1 :, self._later] = counted[commonest:].reshape(len(counted) - commonest, len(self._later))
+        counts[:, self.starts] = lengths[:, None] - np.add.reduceat(counts, self.starts, axis=1)
+        counts[commonest] += self._margin - counts.sum(0)
+        return counts
+
+
+def _ones(bits: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(bits).sum(-1, dtype=np.int32)

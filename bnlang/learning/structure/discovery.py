@@ -53,7 +53,7 @@ def _searched(
     # Learning's own checks come first, so that no search is wasted. Edges are left out: bins may yet make them valid.
     bare = Network(network.variables, dict.fromkeys(network.variables, ()))
     _, dataset = settled(bare, source, settings, hidden_variables(network, settings))
-    rng = np.random.default_rng(settings.seed)
+    rng = np.random.default_rng([settings.seed, 1])  # not the stream that sampled data may have come from
     sample = read_sample(dataset, network.variables, source.name, rng)
     if search.method == "auto":
         return select(network, sample, str(search.target), constraints, rng)

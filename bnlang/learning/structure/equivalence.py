@@ -46,6 +46,6 @@ class _Pattern:
         return (
             any(not self.adjacent(c, b) for c in self.settled_parents(a))
             or any(a in self.settled_parents(c) for c in into_b)
-            or any(not self.adjacent(c, d) for c, d in combinations(beside, 2))
+            or any(not self.adjacent(c, d) and not {c, d} <= self.parents[a] for c, d in combinations(beside, 2))
             or any(self.adjacent(a, d) and not self.adjacent(b, d) for c in beside for d in self.settled_parents(c))
         )

@@ -33,7 +33,7 @@ class Validation:
 
     def of_target(self, parents: Sequence[Column]) -> np.ndarray:
         """The target's own table. A row that lacks a parent counts as a configuration of its own."""
-        parents = [parent for parent in parents if fits.cells([*parents, self.target]) <= MAX_CELLS]
+        parents = parents if fits.cells([*parents, self.target]) <= MAX_CELLS else ()
         keys = np.where(_complete(parents, self._rows), fits.configurations(parents), fits.cells(parents))
         size = fits.cells(parents) + 1
         counts = np.bincount(self.labels * size + keys, self.weights, self.classes * size).reshape(-1, size)[:, keys]
@@ -43,7 +43,9 @@ class Validation:
 
     def of_feature(self, children: Sequence[Column], parents: Sequence[Column]) -> np.ndarray:
         """A table with the target and these as parents. A row that lacks one falls back on the target alone."""
-        known = _complete([*parents, *children], self._rows) & (fits.cells([*parents, *children]) <= MAX_CELLS)
+        if parents and fits.cells([self.target, *parents, *children]) > MAX_CELLS:
+            parents = ()  # the start model's: a noisy-OR, say
+        known = _complete([*parents, *children], self._rows)
         if known.all():
             return self._relative(children, parents, self._rows)
         evidence = self.of_feature(children, ()) if parents else self.nothing.copy()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
@@ -81,15 +80,12 @@ class Families:
             known = self._extensions.get((child, parents ^ 1 << parent))
             if known is not None and known[parent] > -np.inf:
                 return float(known[parent])
-        if self._cells(child, members(parents)) > MAX_CELLS:
+        if self._counter.cells([*members(parents), child]) > MAX_CELLS:
             return 0.0  # the start model's, and too large to gain a parent: any constant will do
         return float(self._scored(child, members(parents), np.array([self.size]))[0])
 
-    def _cells(self, child: int, parents: list[int]) -> int:
-        return math.prod(self._counter.sizes[[*parents, child]].tolist())
-
     def _candidates(self, child: int, parents: list[int]) -> np.ndarray:
-        room = self._max_cells // min(self._cells(child, parents), 2 * MAX_CELLS)
+        room = self._max_cells // min(self._counter.cells([*parents, child]), 2 * MAX_CELLS)
         fit = self.rules.allowed[child] & self._varies & (self._counter.sizes[:-1] <= room)
         fit &= self._varies[child] & (len(parents) < self.rules.max_parents)
         fit[parents] = False
@@ -100,10 +96,13 @@ class Families:
         return scored(child, parents, candidates) - self._score.edge_price * (len(parents) + (candidates < self.size))
 
     def _counted(self, child: int, parents: list[int], candidates: np.ndarray) -> np.ndarray:
-        cells = min(self._cells(child, parents), self.sample.rows) * int(self._counter.sizes[candidates].sum())
+        cells = min(self._counter.cells([*parents, child]), self.sample.rows) * int(
+            self._counter.sizes[candidates].sum()
+        )
         scores = []
-        for some in np.array_split(candidates, min(1 + cells // _CHUNK_CELLS, len(candidates))):
-            counts = self._counter.family(child, parents, some)
+        step = max(len(candidates) * _CHUNK_CELLS // cells, 1)
+        for start in range(0, len(candidates), step):
+            counts = self._counter.family(child, parents, candidates[start : start + step])
             scores.append(self._score.of_counts(counts))
             self.work += 300_000 + counts.work + self._score.work * counts.cells.size
         return np.concatenate(scores)

@@ -20,7 +20,7 @@ class Selector:
 
     def __init__(self, judge: Judge, rules: Rules, target: int, partners: Mapping[int, list[int]]) -> None:
         self._judge, self._forms, self._rules, self._partners = judge, judge.forms, rules, partners
-        self._given = [tuple(members(parents & ~(1 << target))) for parents in rules.required]
+        self._given = {child: tuple(members(its & ~(1 << target))) for child, its in enumerate(rules.required)}
         self._bound = [feature for feature in partners if rules.required[feature] >> target & 1]
         least = Design({}, {feature: self._given[feature] for feature in self._bound})
         self._least = judge.tried(least, judge.featureless)
@@ -119,7 +119,7 @@ class Selector:
 
     def _usable_partners(self, design: Design, feature: int) -> list[int]:
         """The likeliest, and the likeliest among the features, that would close no cycle."""
-        parents = {child: design.children.get(child, given) for child, given in enumerate(self._given)}
+        parents = {**self._given, **design.children}
         usable = [
             partner
             for partner in self._partners[feature]

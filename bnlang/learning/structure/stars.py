@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-from bnlang.errors import BnError, clipped
 from bnlang.learning.structure.constraints import Constraints
 from bnlang.network import Network, OpenTable
 from bnlang.network.graph import reachable
@@ -33,9 +32,7 @@ def normal(network: Network, target: str, constraints: Constraints) -> Network:
     network = star(network, target, constraints)
     real = [name for name, variable in network.variables.items() if variable.is_real and name not in constraints.closed]
     members = [name for name in real if network.parents[name] == (target,)]
-    if edge := constraints.forbidden_among(members):
-        cause = f"--forbid forbids {' -> '.join(map(clipped, edge))}, and the method normal joins the two in one table"
-        raise BnError(cause, "use another method, or --ignore one of them")
+    constraints.check_joint(members)
     return joined(network, target, members)
 
 

@@ -5,31 +5,30 @@ from __future__ import annotations
 import numpy as np
 
 from bnlang.learning.structure.climbing import ancestry
-from bnlang.learning.structure.families import Families, Graph
+from bnlang.learning.structure.families import Families, Graph, members
 
 
 def tree(families: Families, root: int = 0, hub: int = 0) -> Graph:
     """A tree over the required edges. Parents in the mask `hub` do not count as a variable's one: TAN's target."""
-    graph, size = list(families.rules.required), families.size
+    graph, size = families.rules.required, families.size
     gains = np.full((size, size), -np.inf)
+    # One required parent is a variable's edge in the tree. Others, and all above them, take none: so no cycle closes.
+    spare = hub
     for child, parents in enumerate(graph):
-        if parents & ~hub:
-            gains[child, (parents & ~hub).bit_length() - 1] = 2.0**40
+        if others := members(parents & ~hub):
+            gains[child, others[0]] = 2.0**40
+            spare |= parents ^ 1 << others[0]
         else:
             gains[child] = np.round(families.gains(child, parents) / families.tie)  # so that rounding breaks no tie
-    ancestors = ancestry(graph)
-    gains[ancestors.T] = -np.inf
+    gains[ancestry(graph)[members(spare)].any(0)] = -np.inf
     rootward = 0.5 / (2 + np.arange(size))  # where any root would do, the chosen one, or else the first column
     rootward[root] = 0.5
-    for child, parent in _branching(np.column_stack([gains, rootward])).items():
-        if parent < size and not ancestors[parent, child]:  # a second required parent can still close a cycle
-            graph[child] |= 1 << parent
-            ancestors[ancestors[:, child]] |= ancestors[parent]
-    return graph
+    parent_of = _branching(np.column_stack([gains, rootward]))
+    return [parents | (parent_of[child] < size) << parent_of[child] for child, parents in enumerate(graph)]
 
 
 def _branching(weights: np.ndarray) -> dict[int, int]:
-    """Each child's parent in the heaviest tree, by Chu, Liu and Edmonds. The last column of [child, parent] is its root.
+    """Each child's parent in the heaviest tree, by Chu, Liu and Edmonds. The root is [child, parent]'s last column.
 
     A spanning tree would not do, as constraints make an edge's two directions differ.
     """

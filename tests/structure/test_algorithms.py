@@ -1,0 +1,113 @@
+from itertools import combinations, permutations, product
+
+import networkx
+import numpy as np
+import pytest
+from sklearn.metrics import mutual_info_score
+
+from bnlang.learning.structure.climbing import climb
+from bnlang.learning.structure.equivalence import reversible
+from bnlang.learning.structure.families import members
+from bnlang.learning.structure.orders import anneal
+from bnlang.learning.structure.trees import tree
+from bnlang.network import Network, Variable
+from tests.structure.drawn import families_of, is_acyclic, random_codes, total
+
+SIZES = [2, 3, 2, 3, 2, 3]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_tree_is_chow_and_lius(seed):
+    codes = random_codes(seed, SIZES * 2, 500)
+    pairs = networkx.Graph()
+    pairs.add_weighted_edges_from((a, b, mutual_info_score(codes[a], codes[b])) for a, b in combinations(range(12), 2))
+    graph = tree(families_of(codes, SIZES * 2, "likelihood"), root=4)
+    found = {frozenset((child, *members(parents))) for child, parents in enumerate(graph) if parents}
+    assert found == set(map(frozenset, networkx.maximum_spanning_tree(pairs).edges))
+    assert graph[4] == 0
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_with_directions_forbidden_the_tree_is_the_best_branching(seed):
+    allowed = (np.random.default_rng(seed).random((12, 12)) < 0.5) & ~np.eye(12, dtype=bool)
+    families = families_of(random_codes(seed, SIZES * 2, 300), SIZES * 2, allowed=allowed)
+    offers = networkx.DiGraph()
+    offers.add_weighted_edges_from((p, c, families.gains(c, 0)[p]) for c, p in np.argwhere(allowed).tolist())
+    graph = tree(families)
+    best = networkx.maximum_branching(offers).size("weight")
+    assert is_acyclic(graph)
+    assert total(families, graph) - total(families, [0] * 12) == pytest.approx(best, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_single_move_improves_on_hill_climbing(seed):
+    families = families_of(random_codes(seed, SIZES * 2, 1000, 3), SIZES * 2)
+    graph = climb(families)
+    assert is_acyclic(graph)
+    for child, parent in permutations(range(12), 2):
+        switched = [*graph]
+        switched[child] ^= 1 << parent
+        turned = [*switched]
+        turned[parent] |= 1 << child
+        for other in [switched, turned] if graph[child] >> parent & 1 else [switched]:
+            assert not is_acyclic(other) or total(families, other) < total(families, graph) + 1e-3
+
+
+def best_possible(families):
+    """By dynamic programming over the sets of variables that come first."""
+    best = {0: 0.0}
+    for placed in range(1, 2**families.size):
+        best[placed] = max(
+            best[placed ^ 1 << last] + families.score(last, parents)
+            for last in members(placed)
+            for parents in range(placed)
+            if not parents & ~(placed ^ 1 << last)
+        )
+    return best[2**families.size - 1]
+
+
+def test_the_search_finds_the_optimum_where_hill_climbing_does_not():
+    stuck = 0
+    for seed in range(6):
+        families = families_of(random_codes(seed, SIZES, 2000, 3), SIZES)
+        found, optimum = total(families, anneal(families, np.random.default_rng(0))), best_possible(families)
+        assert found == pytest.approx(optimum, abs=0.01)
+        stuck += total(families, climb(families)) < optimum - 1
+    assert stuck
+
+
+@pytest.mark.parametrize("score", ["bic", "adaptive"])
+def test_rounding_errors_change_no_graph(score):
+    """Another machine's logarithms differ in their last digits. Copied columns make many exact ties."""
+    codes = random_codes(3, SIZES, 800)
+    found = []
+    for seed in range(2):
+        families, rng = families_of(codes + codes[:2], SIZES + SIZES[:2], score), np.random.default_rng(seed)
+        exact = families._score.of_counts
+
+        def noisy(counts, exact=exact, rng=rng):
+            return exact(counts) * (1 + 1e-15 * rng.normal(size=len(counts.starts)))
+
+        families._score = families._score._replace(of_counts=noisy)
+        found.append([tree(families), climb(families), anneal(families, np.random.default_rng(0))])
+    assert found[0] == found[1]
+
+
+def colliders(edges):
+    linked = set(map(frozenset, edges))
+    return {(a, c, b) for (a, c), (b, d) in permutations(edges, 2) if c == d and frozenset((a, b)) not in linked}
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_reversible_edges_are_those_of_the_equivalence_class(seed):
+    rng = np.random.default_rng(seed)
+    edges = [edge for edge in combinations("abcde", 2) if rng.random() < 0.7][:8]
+    known = {edge for edge in edges if rng.random() < 0.25}
+    expected = set()
+    for turned in product(*([False] if edge in known else [False, True] for edge in edges)):
+        other = [edge[::-1] if turn else edge for edge, turn in zip(edges, turned)]
+        if colliders(other) == colliders(edges) and networkx.is_directed_acyclic_graph(networkx.DiGraph(other)):
+            expected |= set(edges) - set(other)
+    parents = {name: tuple(a for a, b in edges if b == name) for name in "abcde"}
+    network = Network({name: Variable(name) for name in "abcde"}, parents)
+    assert reversible(network, lambda *edge: edge not in known) == expected
