@@ -18,7 +18,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from bnlang.data.chunks import Rows
-from bnlang.data.layout import MAX_ROW_BYTES
+from bnlang.data.records import CLOSE_QUOTES, MAX_ROW_BYTES, quoted_cell
 from bnlang.errors import BnError, DataError, Place
 
 _LINE_FEED, _RETURN = b"\n\r"
@@ -50,7 +50,7 @@ class Text(NamedTuple):
 
     def blocks(self, separator: str, size: int) -> Iterator[Block]:
         start, line, waiting = self.start, self.line, b""
-        reads = self.reads(size)
+        reads = self._reads(size)
         following = next(reads, None)
         while following:
             (content, progress), following = following, next(reads, None)
@@ -63,13 +63,26 @@ class Text(NamedTuple):
                 opened = _open_quote(content, len(content), separator)
                 cause = "it is over 64 MB long" if opened is None else "a quote opens here and is never closed"
                 rows = Rows(self.name, line + count_lines(content[: opened or end]))
-                raise rows.error(0, cause, 'close each quoted cell, and double any " inside one')
+                raise rows.error(0, cause, CLOSE_QUOTES)
             content, waiting = content[:end], content[end:]
             if content:
                 yield Block(content, line, start, progress, is_last)
                 start, line = start + end, line + count_lines(content)
 
-    def reads(self, size: int) -> Iterator[tuple[bytes, int]]:
+    def first_lines(self) -> str:
+        """Enough to show its layout, however wide its rows are."""
+        content, lines = bytearray(), 0
+        for more, _ in self._reads(2**15):
+            content += more
+            lines += count_lines(more)
+            if lines > 40 or (lines > 4 and len(content) > 2**20):
+                del content[max(content.rfind(b"\n"), content.rfind(b"\r")) + 1 :]
+                break
+            if len(content) > MAX_ROW_BYTES:
+                raise Rows(self.name, lines + 1).error(0, "it is over 64 MB long")
+        return self.decoded(bytes(content), 1).removeprefix("\ufeff")
+
+    def _reads(self, size: int) -> Iterator[tuple[bytes, int]]:
         """Its content as UTF-8, with how far the stored file has been read."""
         with self._explaining(), open(self.path, "rb") as stored:
             stored.seek(self.start)
@@ -154,8 +167,8 @@ def _open_quote(content: bytes, end: int, separator: str) -> int | None:
         return None
     mark = re.escape(separator.encode())
     safe = re.compile(rb'[^"\r\n %b]"(?!")' % mark).search(content, max(end - 2**14, 0), end)
-    quoted = re.compile(rb'(?<![^\r\n%b]) *+"(?:[^"]++|"")*+("?)' % mark)
+    quoted = re.compile(quoted_cell(separator).encode())
     for cell in quoted.finditer(content, safe.end() if safe else max(content.rfind(b"\n", 0, first), 0), end):
-        if not cell[1]:
+        if not cell[2]:
             return cell.start()
     return None

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import copy
+import os
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import fastexcel
 import numpy as np
 
-from bnlang.data import layout
 from bnlang.data.arrays import strings
-from bnlang.data.chunks import Chunk, Origin, Piece, Rows
+from bnlang.data.chunks import Chunk, Piece, Rows
 from bnlang.data.frames import chunk_rows
-from bnlang.data.layout import Record
+from bnlang.data.headers import Headed
+from bnlang.data.records import Record, refuse_totals
 from bnlang.data.spelling import folded
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
 from bnlang.reporting import notes
@@ -22,36 +22,24 @@ from bnlang.reporting import notes
 _ERRORS = {"NA": "#N/A", "Div0": "#DIV/0!", "Name": "#NAME?"}  # the others are spelled as #REF! is
 
 
-class Sheet(Origin):
+class Sheet(Headed):
     def __init__(self, path: str, sheet: str | int | None) -> None:
         try:
             book = fastexcel.read_excel(path)
             chosen = _first_filled(book, path) if sheet is None else _named(book.sheet_names, sheet, path)
-            self.records = _records(book, chosen)
+            rows = _records(book, chosen)
         except fastexcel.FastExcelError as error:
             cause = f"cannot read this as a workbook: {clipped(str(error).splitlines()[0], 200)}"
             raise DataError(cause, place=Place(path)) from None
-        self.name = path if len(book.sheet_names) == 1 else f"{path}, sheet {chosen}"
-        self._lay_out(layout.find_header(self.records, self.name))
-
-    def expecting(self, names: Collection[str]) -> Origin:
-        index = layout.find_header(self.records, self.name, names)
-        if index == self.header:
-            return self
-        other = copy.copy(self)
-        other._lay_out(index)
-        return other
+        self.size = os.path.getsize(path)
+        super().__init__(path if len(book.sheet_names) == 1 else f"{path}, sheet {chosen}", rows)
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
+        refuse_totals(self.below, "", self.name, are_all=True)
         step = chunk_rows(len(positions))
-        for start in range(self.header + 1, len(self.records), step):
-            rows = self.records[start : start + step]
-            yield Piece(partial(self._chunk, rows, positions), len(rows))
-
-    def _lay_out(self, index: int) -> None:
-        self.header, rows = index, self.records[index + 1 :]
-        self.columns, self.size = layout.column_names(self.records[index], rows), len(rows)
-        layout.refuse_totals(rows, "", self.name, are_all=True)
+        for start in range(0, len(self.below), step):
+            rows = self.below[start : start + step]
+            yield Piece(partial(self._chunk, rows, positions), self.size * len(rows) / len(self.below))
 
     def _chunk(self, rows: Sequence[Record], positions: Sequence[int]) -> Chunk:
         cells = {at: strings([row.cells[at] for row in rows]) for at in positions}

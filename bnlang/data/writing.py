@@ -17,7 +17,7 @@ from bnlang.data.arrays import holds, joined_text, labelled, strings, to_array, 
 from bnlang.data.cells import as_arrow, as_labels
 from bnlang.data.chunks import Chunk, Origin
 from bnlang.data.matching import match_columns
-from bnlang.data.source import PARQUET, WORKBOOKS
+from bnlang.data.opening import PARQUET, WORKBOOKS
 from bnlang.data.spelling import FORMULA, SIGNED_NUMBER
 from bnlang.errors import BnError, Place
 from bnlang.network import Variable

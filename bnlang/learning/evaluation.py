@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bnlang.data import Batch, Source, Strata, settle
-from bnlang.errors import BnError, DataError, Place, clipped
+from bnlang.errors import BnError, DataError, Place, clipped, listing
 from bnlang.inference import Engine, rows
 from bnlang.learning import prediction
 from bnlang.learning.fit import learn
@@ -36,6 +36,9 @@ def evaluate(
     _check_options(holdout, folds, method, ignore)
     network = engine.network
     if holdout is None and folds is None:
+        if network.missing_tables:
+            cause = f"the model lacks these tables: {listing(network.missing_tables)}"
+            raise BnError(cause, "learn it first, or score it as it is learned with --folds 10 or --holdout 0.2")
         variable = prediction.target_variable(network, target)
         scores = Scores(variable, network.losses.get(variable.name))
         unlabelled = _score(engine, source, variable, settings, scores)
@@ -96,9 +99,10 @@ def _learner(
         return lambda training: learn(network, training, settings)
     from bnlang.learning.structure import Search, discover
 
-    # Only declarations carry over. Edges, and the bins that `auto` picks, were chosen with the test rows in sight.
-    dropped = {*ignore, *settings.hidden}
-    dropped |= {name for name, one in network.variables.items() if method == "auto" and one.kind is Kind.BINS}
+    # Only declarations carry over: the edges, and the bins that `auto` picks, were chosen with the test rows in sight.
+    # And a method that bins real columns must find them undeclared, as `discover` does.
+    reopened = {"naive": (), "normal": (), "auto": (Kind.REAL, Kind.BINS)}.get(method, (Kind.REAL,))
+    dropped = {*ignore, *settings.hidden, *(name for name, one in network.variables.items() if one.kind in reopened)}
     declared = {name: one for name, one in network.variables.items() if name == target or name not in dropped}
     start = replace(network, variables=declared, parents=dict.fromkeys(declared, ()), tables={}, losses={})
     search = Search(target=target, method=method, ignore=tuple(ignore))

@@ -104,6 +104,7 @@ def test_many_distinct_numbers_keep_every_digit(saved, mark):
         ("x;y\n1,5;a\n1.234;a\n", 'row 3, column x: "1.234" is ambiguous'),
         ('x,y,z\n"2.345,5",a,0.5\n1.234,a,0.5\n', '"1.234" is ambiguous'),
         ('x,y\n1,a\n2,"a\n3,a\n', "row 3: a quote opens here and is never closed"),
+        ('x,y,z\n1,a,"5 in\n2,a,"6 in\n', "row 2: a quote opens here and closes inside a later row"),
         ("x,y, x\n1,a,2\n", "two columns for x: columns 1 (x) and 3 (x)"),
         ("x,Y,ｙ\n1,a,a\n", "two columns for y"),
         ("y,x\na,1\na,2\nTotal,3\n", "row 4: this is a row of totals"),
@@ -118,6 +119,11 @@ def test_a_mistake_is_named_with_its_place(saved, text, message):
     with pytest.raises(DataError) as raised:
         read(saved(text), real("x") | discrete(y="ab"))
     assert message in str(raised.value)
+
+
+def test_a_label_that_looks_like_a_name_makes_no_header(saved):
+    for text in ["weather,day\nsun,a\nrain,b\nrain,c\n", "weather,day\nsun,1\nrain,2\n"]:
+        assert Dataset(open_source(saved(text)), real("rain")).absent == ("rain",)
 
 
 def test_a_label_may_be_total(saved):

@@ -129,6 +129,11 @@ def test_a_method_finds_the_structure_in_each_fold():
     assert honest.log_loss == pytest.approx(bnlang.loads(STRUCTURE).evaluate(data, "k", folds=3).log_loss)
 
 
+def test_a_model_without_tables_points_to_folds():
+    with pytest.raises(bnlang.BnError, match="--folds"):
+        bnlang.loads(STRUCTURE).evaluate(table(9), "k")
+
+
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
