@@ -23,6 +23,7 @@ from bnlang.network.tables import bad_rows, rescaled
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils import check_array, check_random_state, column_or_1d
+    from sklearn.utils.metaestimators import available_if
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
@@ -31,8 +32,11 @@ except ImportError as error:
 _FEW_ROWS = 256
 
 
-class CellTypeError(DataError, TypeError):
-    """scikit-learn's callers expect a `TypeError` for a cell that is neither a label nor a number."""
+class InputError(DataError, TypeError):
+    """A mistake in the arguments, as scikit-learn's callers expect it: of either built-in type, and with its lines."""
+
+    def __str__(self) -> str:
+        return self.problems[0].cause
 
 
 class BayesClassifier(ClassifierMixin, BaseEstimator):
@@ -87,8 +91,9 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         """A weight counts as that many rows."""
         return self._discover(X, y, sample_weight, None)
 
+    @available_if(lambda self: self.method in ("naive", "normal"))  # a searched graph needs all of the rows
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
-        """Add rows to the tables. The first call needs all the `classes`, and settles the kinds and the graph."""
+        """Add rows to the tables. The first call needs all the `classes`, and settles the columns' kinds."""
         if not self.__sklearn_is_fitted__():
             if classes is None:
                 raise DataError("classes must be passed on the first call to partial_fit")
@@ -220,7 +225,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         if isinstance(X, np.ndarray) and X.dtype == object:
             for kind in set(map(type, X.flat)):
                 if issubclass(kind, Collection) and not issubclass(kind, str | bytes):
-                    raise CellTypeError(f"each cell of the argument must be a string or a number, not {kind.__name__}")
+                    raise InputError(f"each cell of the argument must be a string or a number, not {kind.__name__}")
         return X
 
     def _is_as_in_fit(self, X: Any) -> bool:
@@ -265,7 +270,7 @@ def _as_data_errors(preface: str = "") -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        raise (DataError if isinstance(error, ValueError) else CellTypeError)(f"{preface}{error}") from None
+        raise InputError(f"{preface}{error}") from None
 
 
 def _encoded(y: Any, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 import bnlang
 from bnlang.sklearn import BayesClassifier
@@ -27,6 +27,10 @@ CHURN = ["yes", "yes", "no", "no", "no", "yes", "no", "no"]
 @parametrize_with_checks([BayesClassifier()])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_column_names_are_checked():
+    check_dataframe_column_names_consistency("BayesClassifier", BayesClassifier())
 
 
 @pytest.mark.parametrize(("method", "right"), [("naive", 144), ("normal", 147)])

@@ -53,15 +53,15 @@ class Ascent:
             leapt = len(past) > 1
             point = plain + _leap(past, units) if leapt else plain
             point = np.where(masses, np.maximum(point, plain / 10), point)  # a count of 0 could never grow again
-            yield leapt and max(abs(move * units).max(), abs((point - plain) * units).max()) < TOLERANCE
+            yield leapt and max(abs(move / units).max(), abs((point - plain) / units).max()) < TOLERANCE
 
 
 def _leap(past: deque[tuple[np.ndarray, np.ndarray]], units: np.ndarray) -> np.ndarray:
     """From the latest point to the mixture of the past ones whose moves most nearly cancel."""
     points, moves = map(np.array, zip(*past))
-    moves *= units
+    moves /= units
     leap = -np.linalg.lstsq(np.diff(moves, axis=0).T, moves[-1], rcond=1e-7)[0] @ np.diff(points, axis=0)
-    return leap if (leap * units) @ moves[-1] >= 0 else -leap  # a fixed point behind us is a saddle: leave it
+    return leap if (leap / units) @ moves[-1] >= 0 else -leap  # a fixed point behind us is a saddle: leave it
 
 
 def _arrays(statistics: Statistics) -> list[np.ndarray]:
@@ -89,14 +89,14 @@ def _masses(like: Statistics) -> np.ndarray:
 
 
 def _units(statistics: Statistics, case: float) -> np.ndarray:
-    """What turns a change in each number into one of probability, or into standard deviations."""
+    """For each number, the change that moves a probability by 1, or a density by a standard deviation."""
     units = Statistics({}, {})
     for name, counts in statistics.counts.items():
-        units.counts[name] = (1 / (counts.sum(-1, keepdims=True) + case)).repeat(counts.shape[-1], -1)
+        units.counts[name] = (counts.sum(-1, keepdims=True) + case).repeat(counts.shape[-1], -1)
     for name, (n, mean, scatter) in statistics.moments.items():
         cases = (n + case)[..., None]
         sds = np.sqrt(abs(np.linalg.diagonal(scatter)) / cases) + 1e-9 * abs(mean)  # no finer than a mean's rounding
-        scale = np.divide(1, sds, out=np.zeros(sds.shape), where=sds > 0)
-        products = (scale / cases)[..., None] * scale[..., None, :]
-        units.moments[name] = Moments(1 / cases[..., 0], scale * n[..., None] / cases, products)
-    return _flat(units)
+        slack = cases / np.maximum(n[..., None], 1e-9 * case)  # the mean of a row with next to no cases is no matter
+        units.moments[name] = Moments(cases[..., 0], sds * slack, (cases * sds)[..., None] * sds[..., None, :])
+    flat = _flat(units)
+    return np.where(flat > 0, flat, np.inf)

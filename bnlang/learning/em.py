@@ -13,7 +13,7 @@ import numpy as np
 from bnlang.data import Dataset
 from bnlang.errors import ImpossibleEvidence
 from bnlang.learning.ascent import Ascent
-from bnlang.learning.estimates import check_finite, estimated, has_collapsed
+from bnlang.learning.estimates import estimated, has_collapsed
 from bnlang.learning.expected import EStep, Expected, ImpossibleRow, Parameters
 from bnlang.learning.reading import Machines, Summary
 from bnlang.learning.starts import Starts
@@ -93,9 +93,7 @@ class _Step:
             counts = self._known.counts[name] + network.prior.pseudocount(table.size)
             objective += np.vdot(counts, np.log(np.maximum(table, np.finfo(float).tiny)))
         objective += sum(_log_density(self._known.moments[name], normals[name]) for name in normals)
-        improved = self._known.merged(expected)
-        check_finite(improved)
-        return Expected(float(objective), improved)
+        return Expected(float(objective), self._known.merged(expected))
 
 
 class _Scarcity:

@@ -28,11 +28,19 @@ def estimated(network: Network, statistics: Statistics) -> Network:
     return _with_degenerate_rows_spelled_out(replace(network, tables=tables), statistics)
 
 
-def check_finite(statistics: Statistics) -> None:
-    for name, moments in statistics.moments.items():
-        if not all(np.isfinite(part).all() for part in moments):
-            cause = f"the variance of {clipped(name)} is too large for a floating-point number"
-            raise DataError(cause, "measure it, and any real parents, in larger units")
+@np.errstate(over="ignore", invalid="ignore")
+def check_magnitudes(statistics: Statistics) -> None:
+    """Refuse values whose squares no float holds."""
+    for name, (n, mean, scatter) in statistics.moments.items():
+        rows = tuple(range(n.ndim))
+        squares = (n[..., None] * mean**2 + np.linalg.diagonal(scatter)).sum(rows)
+        is_large = not (squares < 1e306).all()
+        if is_large or ((squares < 1e-304 * n.sum()) & mean.any(rows)).any():
+            size, units = ("large", "larger") if is_large else ("small", "smaller")
+            cause = (
+                f"the table of {clipped(name)} has values too {size} for their variance to be a floating-point number"
+            )
+            raise DataError(cause, f"measure them in {units} units")
 
 
 def has_collapsed(statistics: Statistics) -> bool:
@@ -55,7 +63,7 @@ def _gaussian(table: Table, family: Family, moments: Moments) -> GaussianTable:
         slopes = _slopes(cov[..., :k, :k], cov[..., k:, :k], mean[..., :k])
         intercept = intercept - (slopes @ mean[..., :k, None])[..., 0]
         residual = np.maximum(residual - slopes @ cov[..., :k, k:], 0)  # a table with real parents has one child
-    symmetric = residual / 2 + residual.swapaxes(-1, -2) / 2
+    symmetric = residual / 2 + residual.mT / 2
     return GaussianTable(table.children, table.parents, family.real[:k], intercept, slopes, symmetric, np.asarray(n))
 
 
@@ -63,9 +71,9 @@ def _slopes(parents: np.ndarray, cross: np.ndarray, mean: np.ndarray) -> np.ndar
     """Solved in standard units, so that collinear parents share a slope evenly, and a constant one gets none."""
     sds = np.sqrt(np.maximum(np.diagonal(parents, axis1=-2, axis2=-1), 0))
     scale = np.divide(1, sds, out=np.zeros(sds.shape), where=sds > ROUNDING * abs(mean))[..., None, :]
-    values, vectors = np.linalg.eigh(parents * scale * scale.swapaxes(-1, -2))
+    values, vectors = np.linalg.eigh(parents * scale * scale.mT)
     inverse = np.divide(1, values, out=np.zeros(values.shape), where=values > COLLINEAR * values[..., -1:])
-    return ((cross * scale) @ vectors * inverse[..., None, :]) @ vectors.swapaxes(-1, -2) * scale + 0.0
+    return ((cross * scale) @ vectors * inverse[..., None, :]) @ vectors.mT * scale + 0.0
 
 
 def _with_degenerate_rows_spelled_out(network: Network, statistics: Statistics) -> Network:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from bnlang.data import Dataset, Source, settle
 from bnlang.errors import BnError, DataError, Place, clipped, listing
 from bnlang.learning import em, report, updates
-from bnlang.learning.estimates import check_finite, estimated
+from bnlang.learning.estimates import check_magnitudes, estimated
 from bnlang.learning.reading import Machines, OneProcess, Summary
 from bnlang.learning.settings import Settings
 from bnlang.learning.statistics import learnable_families
@@ -33,7 +33,7 @@ def learn(network: Network, source: Source, settings: Settings) -> Network:
             statistics = updates.held_statistics(network, settings.confidence).merged(statistics)
         else:
             _refuse_empty(empty, source)
-        check_finite(statistics)
+        check_magnitudes(statistics)
         if summary.incomplete:
             with em.naming_impossible_rows(dataset):
                 outcome = em.maximise(network, machines, statistics, summary, {*hidden, *empty}, settings.seed)

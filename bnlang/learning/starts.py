@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from bnlang.learning.estimates import check_magnitudes
 from bnlang.learning.missing import Rows
 from bnlang.learning.reading import Machines
 from bnlang.learning.statistics import Family, Statistics, learnable_families, mean_and_variance, pooled
@@ -28,6 +29,7 @@ class Starts:
             if self._blind or network.variables[name].is_real
         ]
         self._margins = machines.total(partial(_tallied, alone))
+        check_magnitudes(self._margins)
         self._scales = self._real_scales(known)  # each real variable's mean and variance
         self.available = known.merged(machines.total(partial(_tallied, self._families))).merged(self._cushion())
 
@@ -79,7 +81,7 @@ class Starts:
         centre, spread = np.transpose([self._scales[name] for name in family.real])
         root = np.sqrt(spread)[:, None] * (np.eye(len(spread)) if mixing is None else mixing)
         rows = np.ones(family.shape)
-        scatter = n * rows[..., None, None] * (root @ root.swapaxes(-1, -2))
+        scatter = n * rows[..., None, None] * (root @ root.mT)
         return Moments(n * rows, centre + np.sqrt(spread) * shift * rows[..., None], scatter)
 
     def _random_moments(self, family: Family, generator: np.random.Generator, boldness: float) -> Moments:

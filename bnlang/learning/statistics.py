@@ -62,6 +62,7 @@ class Statistics(NamedTuple):
     counts: dict[str, np.ndarray]  # (*parents, child)
     moments: dict[str, Moments]  # of a family's real columns, for each configuration of its discrete ones
 
+    @np.errstate(over="ignore", invalid="ignore")  # overflow is refused later, by the variable's name
     def merged(self, other: Statistics) -> Statistics:
         counts = {name: mine + other.counts[name] for name, mine in self.counts.items() if name in other.counts}
         moments = {

@@ -80,7 +80,7 @@ def test_rows_whose_parent_is_missing_are_used(said):
 
 
 @pytest.mark.parametrize("text", ["P(x, y) = ?", "y -> x", "x -> y"])
-@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-30, 0), (1, 1e9)])
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (1e-150, 0), (1e150, 0), (1, 1e9)])
 def test_a_normal_pair_with_one_side_missing_has_the_closed_form(text, unit, offset):
     rng = np.random.default_rng(0)
     x = rng.normal(size=200)
