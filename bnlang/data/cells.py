@@ -28,6 +28,11 @@ class Labels:
     def __getitem__(self, rows: Any) -> Labels:
         return Labels(self.codes[rows], self.texts)
 
+    def trimmed(self) -> Labels:
+        """Without the texts that no cell has."""
+        used, codes = np.unique(self.codes, return_inverse=True)
+        return Labels(codes, texts_of(Labels(used, self.texts)))
+
     def totals(self, weights: np.ndarray | None = None) -> dict[str, float]:
         """The number or weight of the cells with each text that occurs."""
         sums = np.bincount(np.add(self.codes, 1, dtype=np.intp), weights).tolist()

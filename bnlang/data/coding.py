@@ -16,6 +16,7 @@ from bnlang.network.labels import normal_name
 
 MISSING, UNKNOWN, INVALID = -1, -2, -3  # only an unknown label may be taken for a missing one
 
+ANY_UNKNOWN = "unknown"  # unknown labels are counted as one spelling, since there may be no end of them
 _HANDFUL = 8  # rows that Python codes faster than numpy is called
 
 Missing = Counter[tuple[str, str]]  # cells, by variable and spelling
@@ -40,21 +41,21 @@ class Coder:
 
     def encode(self, chunk: Chunk, missing: Missing) -> np.ndarray:
         """The variable's column of a chunk. Its missing cells are added to `missing`."""
-        variable = self.variable
-        cells = chunk.cells[variable.name]
-        cells = as_labels(cells) if variable.kind is Kind.DISCRETE else cells
-        decimal = column_mark(cells, chunk.decimal)
+        variable, cells = self.variable, chunk.cells[self.variable.name]
         if variable.kind is Kind.DISCRETE:
-            return self._codes(cells, chunk.rows, decimal, missing)
+            labels = as_labels(cells)
+            return self._codes(labels, chunk.rows, column_mark(labels, chunk.decimal), missing)
+        decimal = column_mark(cells, chunk.decimal)
         values = as_numbers(cells, decimal)
         others = np.flatnonzero(~np.isfinite(values))
-        codes = others
-        if len(others):
-            codes = self._codes(as_labels(take(cells, others)), chunk.rows.take(others), decimal, missing)
         if not variable.is_real:
             values = np.searchsorted(variable.cuts, values, "right").astype(code_type(len(variable.states)))
+        if not len(others):
+            return values
+        codes = self._codes(as_labels(take(cells, others)).trimmed(), chunk.rows.take(others), decimal, missing)
+        if not variable.is_real:
             values[others] = codes
-        elif len(codes) and codes.max() >= 0:
+        elif codes.max() >= 0:  # booleans. The copy spares the caller's own array
             values = values.copy()
             values[others] = np.where(codes < 0, np.nan, codes)
         return values
@@ -99,7 +100,8 @@ class Coder:
         for row in np.flatnonzero(codes < (UNKNOWN if self.unknown == "missing" else MISSING))[:1]:
             raise self._mistake(cleaned(texts_of(labels[row : row + 1])[0]), decimal, rows, row)
         for text, count in labels[codes < 0].totals().items():
-            missing[self.variable.name, cleaned(text)] += int(count)
+            label = cleaned(text)
+            missing[self.variable.name, label if is_missing(label) else ANY_UNKNOWN] += int(count)
         return np.maximum(codes, MISSING)
 
     def _mistake(self, label: str, decimal: Decimal, rows: Rows, row: int) -> BnError:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnlang.data.chunks import Chunk, Origin, Rows
-from bnlang.data.coding import Coder, Missing, as_it_stands
+from bnlang.data.coding import ANY_UNKNOWN, Coder, Missing, as_it_stands
 from bnlang.data.source import Source
 from bnlang.data.spelling import quoted
 from bnlang.data.writing import stored_columns
@@ -123,7 +123,7 @@ def describe_missing(missing: Missing) -> str:
     """How many cells were missing, how they were spelled and where: a line for a report, or nothing."""
     spellings: Counter[str] = Counter()
     for (_, spelling), count in missing.items():
-        spellings[quoted(spelling) if spelling else "empty"] += count
+        spellings[{"": "empty", ANY_UNKNOWN: "unknown"}.get(spelling) or quoted(spelling)] += count
     ranked = sorted(spellings.items(), key=lambda item: (-item[1], item[0]))
     spelled = listing([f"{count:,} {spelling}" for spelling, count in ranked], 6)
     where = listing(dict.fromkeys(name for name, _ in missing), 6)

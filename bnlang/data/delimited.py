@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import csv
 import io
+import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -20,6 +21,7 @@ import pyarrow.csv
 from bnlang.data import records
 from bnlang.data.arrays import whole
 from bnlang.data.blocks import Block, Spool, Text, count_lines, line_ends
+from bnlang.data.cells import as_labels, is_coded
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
 from bnlang.data.headers import Headed
 from bnlang.data.spelling import decimal_mark
@@ -53,13 +55,14 @@ class Delimited(Headed):
         # Arrow can code a column as it parses, which pays unless most cells differ.
         samples = zip(*(cells for cells in rows if len(cells) >= len(self.columns)))
         self.varied = {at for at, sample in enumerate(samples) if 2 * len(set(sample)) > max(len(sample), 20)}
-        self.kept: dict[int, Chunk] | None = {} if self.keeps else None
+        self.kept: list[Piece] | None = None
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
-        done = 0
-        for block in self._blocks():
-            yield Piece(partial(self._read, block, positions), block.progress - done)
-            done = block.progress
+        if not self.keeps:
+            return self._pieces(partial(self._chunk, positions=positions))
+        if self.kept is None:
+            self.kept = [piece._replace(read=cache(piece.read)) for piece in self._pieces(self._compact)]
+        return iter(self.kept)
 
     def parts(self, positions: Sequence[int]) -> list[Origin]:
         if self.spool:
@@ -74,18 +77,27 @@ class Delimited(Headed):
     def _part(self, span: Text) -> Delimited:
         part = copy.copy(self)
         part.text, part.head, part.below, part.alternatives, part.kept = span, [], [], {}, None
+        part.keeps = False
         return part
 
-    def _blocks(self) -> Iterator[Block]:
-        # Wide rows get larger blocks, since each column of each block has a fixed cost.
-        return self.text.blocks(self.separator, min(max(BLOCK_BYTES, 2**13 * self.width), 8 * BLOCK_BYTES))
+    def _pieces(self, read: Callable[[Block], Chunk]) -> Iterator[Piece]:
+        done = 0
+        for block in self._blocks():
+            yield Piece(partial(read, block), block.progress - done)
+            done = block.progress
 
-    def _read(self, block: Block, positions: Sequence[int]) -> Chunk:
-        if self.kept is None:
-            return self._chunk(block, positions)
-        if block.start not in self.kept:
-            self.kept[block.start] = self._chunk(block, range(len(self.columns)))
-        return self.kept[block.start]
+    def _blocks(self) -> Iterator[Block]:
+        """Wide rows get larger blocks, as each column of each has a fixed cost. A small file gets even ones."""
+        size = min(max(BLOCK_BYTES, 2**13 * self.width), 8 * BLOCK_BYTES)
+        if self.keeps and 4 * self.size > size:
+            size = int(self.size / (2 * math.ceil(self.size / size / 2))) + 1
+        return self.text.blocks(self.separator, size)
+
+    def _compact(self, block: Block) -> Chunk:
+        """All of a block's columns, in the form that is quickest to read again."""
+        chunk = self._chunk(block, range(len(self.columns)))
+        cells = {at: as_labels(column) if is_coded(column) else column for at, column in chunk.cells.items()}
+        return chunk._replace(cells=cells)
 
     def _chunk(self, block: Block, positions: Sequence[int]) -> Chunk:
         if not block.content.isascii():

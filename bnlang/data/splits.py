@@ -23,6 +23,7 @@ from bnlang.network import Variable
 Result = TypeVar("Result")
 Dealt = Callable[[np.ndarray], np.ndarray]  # how many of the first n cases are dealt to the test side
 
+_STREAM = 5  # keeps the shuffle apart from `default_rng(seed)`, which may have made the data
 _SHUFFLED = 2**12  # cases of a class that are shuffled together
 
 
@@ -88,7 +89,7 @@ class Strata:
         for block, rows in _groups(bounds // _SHUFFLED):
             first = block * _SHUFFLED
             before = dealt(self.starts[label] + np.arange(first, min(first + _SHUFFLED, self.sizes[label]) + 1))
-            is_tested = np.random.default_rng([self.seed, label, block]).permutation(np.diff(before))
+            is_tested = np.random.default_rng([self.seed, label, block, _STREAM]).permutation(np.diff(before))
             counts[rows] = np.cumsum(np.append(before[0], is_tested))[bounds[rows] - first]
         return counts
 

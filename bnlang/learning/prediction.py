@@ -96,9 +96,7 @@ def evidence(
     if source.is_split:
         return dataset
     if absent and (unused := dataset.unused):  # a column may be misspelt, so this shows in Python too
-        notes.warning(
-            "unobserved, having no column: %s (columns not in the model: %s)", *map(listing, (absent, unused))
-        )
+        notes.warning(f"unobserved, having no column: {listing(absent)} (columns not in the model: {listing(unused)})")
     elif absent and notes.isEnabledFor(logging.INFO):
         notes.info("unobserved, having no column: %s", listing(absent))
     return dataset

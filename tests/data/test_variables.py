@@ -70,7 +70,7 @@ def test_columns_match_exactly_before_they_match_ignoring_case():
 def test_missing_cells_are_counted_by_spelling():
     source = open_source({"a": ["x", "?", None, "z", " ?"], "b": [1, 2, 3, np.nan, 5.5]})
     (batch,) = Dataset(source, discrete(a="x") | real("b"), unknown="missing").batches()
-    assert describe_missing(batch.missing) == 'missing cells: 5 (2 "?", 1 "NaN", 1 "z", 1 empty) in a, b'
+    assert describe_missing(batch.missing) == 'missing cells: 5 (2 "?", 1 "NaN", 1 empty, 1 unknown) in a, b'
 
 
 def test_new_labels_go_after_the_declared_states():

@@ -116,7 +116,7 @@ def test_what_is_unobserved_or_missing_is_reported(caplog):
     assert found[0] == pytest.approx(PRIOR)
     assert [(record.levelname, record.getMessage()) for record in caplog.records] == [
         ("WARNING", "unobserved, having no column: y (columns not in the model: why)"),
-        ("INFO", 'missing cells: 1 (1 "maybe") in x'),
+        ("INFO", "missing cells: 1 (1 unknown) in x"),
     ]
 
 
