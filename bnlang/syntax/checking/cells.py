@@ -101,8 +101,6 @@ def _certain_state(child: Variable, node: Node) -> int:
     if isinstance(node, Call):
         cause = f"{name} is discrete, so its cells are probabilities, counts or one of its states"
         raise Mistake(node, cause, f"for a density, declare `var {name} in real`")
-    if is_word(node, "?"):
-        raise Mistake(node, "`?` stands for a whole table")
     if isinstance(node, Formula) or (
         isinstance(node, Word) and node.kind == "number" and child.find(node.text) is None
     ):

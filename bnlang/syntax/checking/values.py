@@ -198,6 +198,6 @@ def _not_a_number(node: Node, names: Collection[str]) -> Mistake:
         return Mistake(node, "expected a number")
     if names:
         return Mistake(node, f"{shown(node.text)} is not a real parent", suggestion(node.text, names, "real parents"))
-    mends = {"rest": "`rest` stands alone, in a list of probabilities", "?": "`?` stands for a whole table"}
-    mend = "remove the quotes" if node.kind == "quoted" else mends.get(node.text, "")
+    mend = "`rest` stands alone, in a list of probabilities" if node.says("rest") else ""
+    mend = "remove the quotes" if node.kind == "quoted" else mend
     return Mistake(node, f"expected a number, but found {shown(node.text)}", mend)

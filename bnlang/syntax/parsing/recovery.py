@@ -15,6 +15,7 @@ _STATEMENT_START = (
     r"|(?:P|MAP|decide|independent|independencies|explain|information|sensitivity) *\("
     rf'|(?>{QUOTED}|[^\n"#:-]+|-(?!>))*->)'
 )
+_ROW_OR_CLOSER = rf'[ \t]*\}}|(?>{QUOTED}|[^\n"#:]+)*:'
 _WORD = rf"{QUOTED}|(?:\w|[^\x00-\x7f])+"
 
 
@@ -31,6 +32,7 @@ def resume(source: Source, start: int, rule: str) -> int:
     """Where the broken statement or row that begins at `start` seems to end, or else where its block opens."""
     opened: list[Token] = []
     last: list[Token] = []  # two at most
+    in_rows = False  # rows that lack their `{` are one mistake
     for token in language().tokens(source.plain, start):
         offset = span_of(token).start
         if token.type == TEXT_END or (token == "}" and rule == "row" and "{" not in opened[-3:]):
@@ -38,6 +40,9 @@ def resume(source: Source, start: int, rule: str) -> int:
         if token.type != LINE_END:
             track_brackets(opened, token)
             last = [*last[-1:], token]
+            in_rows = in_rows or (token == ":" and not opened and rule == "statement")
+        elif in_rows and not opened and _is_row(source.plain, offset + 1):
+            continue
         elif rule == "statement" and last[1:] == ["{"] and _is_header(source.plain[start:offset], last[0]):
             return span_of(last[1]).start
         elif (
@@ -47,6 +52,10 @@ def resume(source: Source, start: int, rule: str) -> int:
         ):
             break
     return offset
+
+
+def _is_row(text: str, position: int) -> bool:
+    return bool(re.compile(_ROW_OR_CLOSER).match(text, position)) and not starts_statement(text, position)
 
 
 def _is_header(line: str, last: Token) -> bool:

@@ -58,6 +58,8 @@ _SLIPS = (
     (r"\bnormal *\(.*[0-9] *\0[^\W\d]", "write a product with `*`, as in `0.8*length`"),
     (r"^(fixed +)?P *\(.*\) *\0[\[0-9a-z]", "put `=` between the header and its cell"),
     (r"^(fixed +)?P *\(.*\|.*\) *= *\{ *\n", "a table of rows has no `=`: write `P(x | a) {`"),
+    (r"^(fixed +)?P *\(.*\) *\0[:{]", "write `= CELL` for one cell, or `{` and then a row a line, as `KEY: CELL`"),
+    (r": *\0\?", "`?` stands for a whole table: `P(x | a) = ?`"),
     (r"[^,\s] *\n *\0", "end the line before with a comma"),
     (r"^(var |[^(]*->)[^{]*\0[0-9]|^\0[0-9].*->", 'a name that starts with a digit goes in quotes: "2nd"'),
     (r"^fixed .*\) *\0$", "give the table after its header: `= CELL`, or rows between `{` and `}`"),
@@ -125,7 +127,7 @@ def _wanted(accepted: Collection[str]) -> str:
 def _found(token: Token) -> str:
     if token.type in (LINE_END, TEXT_END):
         return "the line ends"
-    return f"found `{token[0] if token.type in ('LABELS', 'NUMBERS') else clipped(token, 30)}`"
+    return f"found `{clipped(token.splitlines()[0], 30)}`"
 
 
 def _form(seen: list[Token], rule: str) -> str:
