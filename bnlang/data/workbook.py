@@ -26,7 +26,7 @@ class Sheet(Headed):
     def __init__(self, path: str, sheet: str | int | None) -> None:
         try:
             book = fastexcel.read_excel(path)
-            chosen = _first_filled(book, path) if sheet is None else _named(book.sheet_names, sheet, path)
+            chosen = _first_table(book, path) if sheet is None else _named(book.sheet_names, sheet, path)
             rows = _records(book, chosen)
         except fastexcel.FastExcelError as error:
             cause = f"cannot read this as a workbook: {clipped(str(error).splitlines()[0], 200)}"
@@ -46,14 +46,14 @@ class Sheet(Headed):
         return Chunk(cells, len(rows), Rows(self.name, 0, np.array([row.line for row in rows])))
 
 
-def _first_filled(book: fastexcel.ExcelReader, path: str) -> str:
-    """The first visible sheet that holds a table, and not just a line."""
+def _first_table(book: fastexcel.ExcelReader, path: str) -> str:
+    """The first visible sheet with several rows and columns. A cover has a line, or one column of notes."""
     names = book.sheet_names
-    sheets = (book.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in names if len(names) > 1)
-    tables = (one.name for one in sheets if one.visible == "visible" and one.total_height > 1)
-    chosen = next(tables, names[0])
-    if len(names) > 1:
-        notes.info("%s has the sheets %s: reading %s (--sheet picks another)", path, listing(names), chosen)
+    if len(names) == 1:
+        return names[0]
+    sheets = [book.load_sheet(name, header_row=None, n_rows=1, dtypes="string") for name in names]
+    chosen = max(sheets, key=lambda one: (one.visible == "visible", one.total_height > 1, one.width > 1)).name
+    notes.info("%s has the sheets %s: reading %s (--sheet picks another)", path, listing(names), chosen)
     return chosen
 
 

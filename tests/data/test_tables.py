@@ -162,7 +162,7 @@ def workbook(path, **sheets):
 def test_a_sheet_with_a_title_and_mixed_columns(tmp_path):
     rows = [[], [None, "Catch log"], [], [None, "x", "code", "flag", 2024], [None, 1.23456789012e-7, "007", True, DAY]]
     rows += [[], [None, " 2.5", 7, False, NOON], [None, "#N/A", "seven", None, DAY]]
-    path = workbook(tmp_path / "d.xlsx", cover=[["Notes"]], log=rows)
+    path = workbook(tmp_path / "d.xlsx", cover=[["Notes"], ["See the log"]], log=rows)
     expected = {
         "x": [1.23456789012e-7, 2.5, None],
         "code": ["007", "7", "seven"],
