@@ -51,8 +51,8 @@ class Validation:
         evidence = self.of_feature(children, ()) if parents else self.nothing.copy()
         if known.any():
             rows = known.nonzero()[0]
-            taken = ([column.taken(rows) for column in columns] for columns in (children, parents))
-            evidence[:, rows] = self._relative(*taken, rows)
+            children, parents = ([column.taken(rows) for column in columns] for columns in (children, parents))
+            evidence[:, rows] = self._relative(children, parents, rows)
         return evidence
 
     def _relative(self, children: Sequence[Column], parents: Sequence[Column], rows: np.ndarray) -> np.ndarray:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from bnlang.learning.structure.designs import Design, Judge, Trial, price
 from bnlang.learning.structure.families import Rules, members
 from bnlang.network.graph import reachable
-from bnlang.reporting import progress
 
 _WORK = 4e9  # what a Judge counts: a few seconds
 _MAX_JOINT = 40
@@ -18,7 +17,15 @@ _MAX_JOINT = 40
 class Selector:
     """`partners` has each variable that may be a feature, with the likeliest of its other parents first."""
 
-    def __init__(self, judge: Judge, rules: Rules, target: int, partners: Mapping[int, list[int]]) -> None:
+    def __init__(
+        self,
+        judge: Judge,
+        rules: Rules,
+        target: int,
+        partners: Mapping[int, list[int]],
+        advance: Callable[[float], object],
+    ) -> None:
+        self._advance = advance  # by a percentage of the work
         self._judge, self._forms, self._rules, self._partners = judge, judge.forms, rules, partners
         self._given = {child: tuple(members(its & ~(1 << target))) for child, its in enumerate(rules.required)}
         self._bound = [feature for feature in partners if rules.required[feature] >> target & 1]
@@ -34,16 +41,15 @@ class Selector:
         strong = [feature for feature in self._ranked if feature in self.strong]
         designs = [design for features in (strong, self._ranked) for design in self._plain(features)]
         plain = min((self._judge.tried(design, self._least) for design in designs), key=self._cost)
-        with progress("choosing features", 100, "%") as self._advance:
-            best = min((self._improved(start, _WORK / 2) for start in (self._least, plain)), key=self._cost)
-            # An early choice can keep out better ones that say the same, so each feature is barred in turn.
-            waiting = [feature for feature in best.design.features if feature not in self._bound]
-            while waiting and (left := _WORK - self._judge.work) > 0:
-                barred = waiting.pop(0)
-                other = self._judge.tried(self._purged(best.design, barred), best)
-                other = self._improved(self._improved(other, left / 2, barred), left / 2)
-                if self._cost(other) < self._cost(best):
-                    best, waiting = other, [feature for feature in other.design.features if feature not in self._bound]
+        best = min((self._improved(start, _WORK / 2) for start in (self._least, plain)), key=self._cost)
+        # An early choice can keep out better ones that say the same, so each feature is barred in turn.
+        waiting = [feature for feature in best.design.features if feature not in self._bound]
+        while waiting and (left := _WORK - self._judge.work) > 0:
+            barred = waiting.pop(0)
+            other = self._judge.tried(self._purged(best.design, barred), best)
+            other = self._improved(self._improved(other, left / 2, barred), left / 2)
+            if self._cost(other) < self._cost(best):
+                best, waiting = other, [feature for feature in other.design.features if feature not in self._bound]
         return best.design
 
     def _purged(self, design: Design, feature: int) -> Design:
@@ -141,12 +147,9 @@ class Selector:
         return not any(map(is_real, parents))
 
     def _may_join(self, design: Design, feature: int) -> bool:
+        """A member of the joint table is real and complete, and may have the other members as parents or children."""
         column, allowed, joint = self._forms[feature][-1], self._rules.allowed, list(design.joint)
-        if (
-            not column.variable.is_real
-            or self._given[feature]
-            or len(joint) >= min(self._rules.max_parents, _MAX_JOINT)
-        ):
+        has_room = len(joint) < min(self._rules.max_parents, _MAX_JOINT) and not self._given[feature]
+        if not (has_room and column.variable.is_real) or column.missing.any():
             return False
-        unconstrained = allowed[feature].any() and allowed[feature, joint].all() and allowed[joint, feature].all()
-        return bool(unconstrained) and not column.missing.any()
+        return bool(allowed[feature].any() and allowed[feature, joint].all() and allowed[joint, feature].all())
