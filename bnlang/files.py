@@ -33,6 +33,12 @@ def read_bytes(path: FilePath) -> bytes:
         raise BnError(f"cannot read this file: {error.strerror or error}", place=place) from None
 
 
+def check_model_size(size: int, path: FilePath) -> None:
+    if size > MAX_MODEL_BYTES:
+        mend = "shorten its long tables with `else`, named keys or noisy_or"
+        raise TooLarge("a model file may hold 256 MB at most, unpacked", mend, Place(os.fspath(path)))
+
+
 def decode(content: bytes, file: str) -> str:
     """UTF-8 text, less any byte-order mark."""
     try:
@@ -76,9 +82,7 @@ def _up_to_limit(file: IO[bytes], place: Place) -> bytes:
     while piece := file.read(min(max(size, 2**16), 2**22)):
         pieces.append(piece)
         size += len(piece)
-        if size > MAX_MODEL_BYTES:
-            mend = "shorten its long tables with `else`, named keys or noisy_or"
-            raise TooLarge("a model file may hold 256 MB at most, unpacked", mend, place)
+        check_model_size(size, place.file)
     return b"".join(pieces)
 
 

@@ -293,9 +293,10 @@ class Model:
                 "mark those tables `fixed`, add to them with --update --confidence N, or write to another file",
             )
         if files.extension(path) in _TEXT_EXTENSIONS:
-            text = self.dumps()
+            content = self.dumps().encode()
+            files.check_model_size(len(content), path)  # or it could not be opened again
             with files.writing(path) as file:
-                file.write(text.encode())
+                file.write(content)
         else:
             from bnlang.formats import write_network
 

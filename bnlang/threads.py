@@ -13,7 +13,8 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 # numpy and pyarrow let go of the interpreter only inside each call, so more threads than this just queue for it.
-WORKERS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 4)
+MOST_WORKERS = 4
+WORKERS = min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_WORKERS)
 
 
 def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers: int = WORKERS) -> Iterator[Outcome]:

@@ -21,12 +21,13 @@ from bnlang.inference.folding import fold
 from bnlang.inference.gaussians import Equations
 from bnlang.inference.lowering import ROW, Factor, Lowered
 from bnlang.inference.plan import Plan, Shapes, check_memory
-from bnlang.threads import in_parallel
+from bnlang.threads import MOST_WORKERS, WORKERS, in_parallel
 
 Columns = Mapping[str, np.ndarray]
 
-_CACHE_CELLS = 2**17  # for a chunk's largest table
-_MOST_ROWS = 2**14
+_CACHE_CELLS = 2**17  # for what one step works on
+_CHUNK_CELLS = 2**21  # for all that a chunk holds at once
+_FEWEST_ROWS, _MOST_ROWS = 32, 2**14
 
 
 class Pattern(NamedTuple):
@@ -178,10 +179,14 @@ class Batch:
         fixed += max((one.fixed_cells for one in self.likelihoods), default=0)
         each = max(both - fixed, 1) + max((one.row_cells for one in self.likelihoods), default=0)
         check_memory(fixed + each, self.engine.max_memory)
-        room = min(self.engine.max_memory // 8 - fixed, 2**25) // 2
-        work = max(plan.cost // self.sizes[ROW] // len(plan.steps), 1)  # of a mean step, for each row
-        self.rows = int(max(min(room // each, _MOST_ROWS, max(_CACHE_CELLS // work, 32)), 1))
-        self.is_parallel = fixed + each <= self.engine.max_memory // 16
+        # What a mean step, or the widest likelihood, works on for each row.
+        work = max(
+            [plan.cost // self.sizes[ROW] // len(plan.steps), *(one.row_cells // 2 for one in self.likelihoods), 1]
+        )
+        wanted = max(min(_CACHE_CELLS // work, _CHUNK_CELLS // each, _MOST_ROWS), _FEWEST_ROWS)
+        room = min(self.engine.max_memory // 8 - fixed, 16 * _CHUNK_CELLS) // MOST_WORKERS
+        self.rows = max(min(wanted, room // each), 1)
+        self.workers = WORKERS if WORKERS * (fixed + each) <= self.engine.max_memory // 8 else 1
 
     @property
     def size(self) -> int:
@@ -198,7 +203,7 @@ class Batch:
         def work(rows: slice) -> Any:
             return finish(self._chunk(columns, rows, arithmetic), rows)
 
-        return in_parallel(work, parts) if self.is_parallel else map(work, parts)
+        return in_parallel(work, parts, self.workers)
 
     def regrouped(self, equations: Mapping[str, Equations]) -> list[measurements.Likelihood]:
         return list(measurements.groups(self.engine.lowered, self._grouped, equations, self.observed, self._complete))

@@ -120,7 +120,7 @@ def _moments(engine: Engine, real: str, given: str, evidence: Evidence) -> tuple
     weights = np.moveaxis(weights, [keep.index(switch) for switch in group.scope], range(-len(group.scope), 0))
     moved = "".join(variable for variable in keep if variable not in group.scope) + group.scope
     summed = tuple(axis for axis, variable in enumerate(moved) if variable not in free)
-    mean, sd = mixture(weights, group.solve(evidence.states, evidence.values), real, group.shape, summed)
+    mean, sd = mixture(weights, group.given(evidence.states, evidence.values), real, group.shape, summed)
     back = np.argsort([free.index(variable) for variable in moved if variable in free])
     mean, sd = (_spread(engine, np.transpose(one, back), given, evidence.states, len(given)) for one in (mean, sd))
     return mean + lowered.centres[real], sd

@@ -80,7 +80,7 @@ def _tails(elimination: Elimination, evidence: Evidence, bounds: Bounds) -> dict
             mend = "bound one of them, or estimate the answer with --samples N"
             raise BnError(f"{names} are correlated, so bounds on both have no exact answer", mend)
         for real in bounded:
-            solution = group.solve(evidence.states, evidence.values)
+            solution = group.given(evidence.states, evidence.values)
             means, sds = solution.means[real].ravel(), np.sqrt(solution.covariance(real).ravel())
             with np.errstate(over="ignore"):
                 low, high = ((bound - lowered.centres[real] - means) / sds for bound in bounds[real])

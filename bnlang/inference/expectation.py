@@ -131,32 +131,20 @@ class Expectation:
         """For each table, the expected outer product of (1, its reals about their centres)."""
         for table in group.tables:
             sums[table.children[0]] = np.zeros((*table.bias.shape[:-1], len(table.reals) + 1, len(table.reals) + 1))
-        for alike, states, values, count in group.patterns(chunk.cells, chunk.reals, chunk.count):
-            solution = group.solve(states, values, count)
-            for table in group.tables:
-                if any(self._informs(child, table, values) for child in table.children):
-                    products = self._products(table, solution, values, posterior[:, alike])
-                    places = (
-                        np.ravel_multi_index(group.index(table, states), table.bias.shape[:-1]) if table.switches else 0
-                    )
-                    flat = sums[table.children[0]].reshape(-1, *products.shape[1:])
-                    np.add.at(flat, np.broadcast_to(places, len(products)), products)
+        centred = group.centred(chunk.reals, chunk.count)
+        for alike, states in group.patterns(chunk.cells, centred):
+            cells = centred[:, alike]
+            solution = group.solve(states, cells)
+            for table, columns in zip(group.tables, group.columns):
+                if any(self._informs(child, table, solution) for child in table.children):
+                    products = _products(table, solution, cells[columns], posterior[:, alike])
+                    total = sums[table.children[0]]
+                    places = np.arange(total[..., 0, 0].size).reshape(total.shape[:-2])[group.index(table, states)]
+                    np.add.at(total.reshape(-1, *products.shape[1:]), np.broadcast_to(places, len(products)), products)
 
-    def _informs(self, child: str, table: Equations, values: Mapping[str, Any]) -> bool:
-        return child in values or any(other not in table.children for other in self.lowered.touching[child])
-
-    def _products(
-        self, table: Equations, solution: Solution, values: Mapping[str, Any], posterior: np.ndarray
-    ) -> np.ndarray:
-        columns = np.ones((len(posterior), len(table.reals) + 1, posterior.shape[1]))
-        for position, real in enumerate(table.reals, 1):
-            columns[:, position] = values[real] - self.lowered.centres[real] if real in values else solution.means[real]
-        products = (columns * posterior[:, None]) @ columns.swapaxes(1, 2)
-        hidden = np.array([position for position, real in enumerate(table.reals, 1) if real not in values], int)
-        if len(hidden):
-            cov = solution.covariance("".join(real for real in table.reals if real not in values))
-            products[:, hidden[:, None], hidden] += cov * products[:, :1, :1]
-        return products
+    def _informs(self, child: str, table: Equations, solution: Solution) -> bool:
+        is_observed = child not in solution.conditionals
+        return is_observed or any(other not in table.children for other in self.lowered.touching[child])
 
     def _moments(self, table: GaussianTable, sums: Sums) -> Moments:
         lowered = self.lowered
@@ -172,3 +160,16 @@ class Expectation:
         scatter = products[..., 1:, 1:] - offsets[..., :, None] * totals[..., None, :]
         centres = np.array([lowered.centres[member] for member in members])
         return Moments(n, np.where(n[..., None] > 0, offsets + centres, 0), scatter)
+
+
+def _products(table: Equations, solution: Solution, centred: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    columns = np.ones((len(posterior), len(table.reals) + 1, posterior.shape[1]))
+    columns[:, 1:] = centred
+    hidden = {real: position for position, real in enumerate(table.reals, 1) if real in solution.conditionals}
+    for real, position in hidden.items():
+        columns[:, position] = solution.means[real]
+    products = (columns * posterior[:, None]) @ columns.swapaxes(1, 2)
+    if hidden:
+        places = np.array(list(hidden.values()))
+        products[:, places[:, None], places] += solution.covariance("".join(hidden)) * products[:, :1, :1]
+    return products

@@ -29,6 +29,7 @@ class Equations(NamedTuple):
     reals: str  # the real parents, then the children
     weights: np.ndarray  # (*switches, children, reals)
     bias: np.ndarray  # (*switches, children)
+    log_scales: np.ndarray  # (*switches, children): each child's log density where its residual is 0
 
     @classmethod
     def of(cls, lowered: Lowered, table: GaussianTable, normals: Normals) -> Equations:
@@ -45,7 +46,9 @@ class Equations(NamedTuple):
         bias = (whitening @ offset[..., None])[..., varying[parents:], 0]
         shape = [lowered.sizes[switch] for switch in switches]
         reals = "".join(filter(lowered.varies, members))
-        return cls(switches, reals, weights.reshape(*shape, -1, len(reals)), bias.reshape(*shape, -1))
+        weights = np.ascontiguousarray(weights).reshape(*shape, -1, len(reals))
+        own = np.diagonal(weights, len(reals) - weights.shape[-2], -2, -1)
+        return cls(switches, reals, weights, bias.reshape(*shape, -1), np.log(own) - HALF_LOG_TAU)
 
     @property
     def children(self) -> str:
@@ -64,7 +67,8 @@ class Equations(NamedTuple):
         ]
         columns = others + [self.reals.index(self.children[row]) for row in rows]
         reals = "".join(self.reals[column] for column in columns)
-        return Equations(self.switches, reals, self.weights[..., rows, :][..., columns], self.bias[..., rows])
+        weights = np.ascontiguousarray(self.weights[..., rows, :][..., columns])
+        return Equations(self.switches, reals, weights, self.bias[..., rows], self.log_scales[..., rows])
 
 
 class Conditional(NamedTuple):
@@ -121,6 +125,11 @@ class Group:
         self.scope = "".join(switch for switch in switches if switch not in known_states)
         self.shape = tuple(lowered.sizes[switch] for switch in self.scope)
         self.configurations = math.prod(self.shape)
+        self._centres = np.array([self.centres[real] for real in self.reals])[:, None]
+        place = {real: row for row, real in enumerate(self.reals)}
+        self.columns = [
+            slice(None) if one.reals == self.reals else [place[real] for real in one.reals] for one in tables
+        ]
 
     @property
     def row_cells(self) -> int:
@@ -135,24 +144,37 @@ class Group:
         """For each configuration, where its parameters are in a table's arrays."""
         return tuple(self._grid[switch] if switch in self._grid else states[switch] for switch in table.switches)
 
-    def solve(self, states: Mapping[str, Any], values: Mapping[str, Any], rows: int = 1) -> Solution:
-        """`values` has a number, or one for each row, for each real variable that is observed."""
-        logs = np.zeros((self.configurations, rows))
-        pending = []
-        for table in self.tables:
+    def centred(self, values: Mapping[str, Any], rows: int) -> np.ndarray:
+        """(reals, rows) about the centres, with NaN for what is not observed."""
+        known = [values[real] for real in self.reals if real in values]
+        centred = np.array(known, float).reshape(len(known), rows)
+        if len(known) < len(self.reals):
+            centred, observed = np.full((len(self.reals), rows), np.nan), centred
+            centred[[real in values for real in self.reals]] = observed
+        centred -= self._centres
+        return centred
+
+    def given(self, states: Mapping[str, Any], values: Mapping[str, float]) -> Solution:
+        """The solution for one case."""
+        return self.solve(states, self.centred(values, 1))
+
+    def solve(self, states: Mapping[str, Any], centred: np.ndarray) -> Solution:
+        """For rows that agree in their known states, and in which reals are NaN."""
+        gaps = np.isnan(centred[:, :1])
+        centred = np.where(gaps, 0, centred) if gaps.any() else centred
+        logs = np.zeros((self.configurations, centred.shape[1]))
+        pending: list[Any] = []
+        for table, columns in zip(self.tables, self.columns):
             index = self.index(table, states)
-            weights = np.broadcast_to(table.weights[index], (self.configurations, *table.weights.shape[-2:]))
-            hidden = [column for column, real in enumerate(table.reals) if real not in values]
-            centred = np.zeros((len(table.reals), rows))
-            for real, row in zip(table.reals, centred):
-                if real in values:
-                    np.subtract(values[real], self.centres[real], out=row)
-            residuals = weights @ centred
+            weights = table.weights if table.switches == self.scope else table.weights[index]
+            weights = weights.reshape(-1, *weights.shape[-2:])
+            residuals = (weights.reshape(-1, len(table.reals)) @ centred[columns]).reshape(*weights.shape[:2], -1)
             residuals += table.bias[index][..., None]
-            own = np.diagonal(weights, len(table.reals) - weights.shape[1], 1, 2)
-            logs += (np.log(own) - HALF_LOG_TAU).sum(1, keepdims=True)
-            if hidden:
-                pending.append(("".join(table.reals[column] for column in hidden), weights[..., hidden], residuals))
+            logs += table.log_scales[index].sum(-1)[..., None]
+            hidden = np.flatnonzero(gaps[columns])
+            if len(hidden):
+                everywhere = (np.broadcast_to(a, (len(logs), *a.shape[1:])) for a in (weights[..., hidden], residuals))
+                pending.append(("".join([table.reals[column] for column in hidden]), *everywhere))
             else:
                 logs -= _half_squares(residuals)
         return Solution(logs, _integrate(pending, logs) if pending else {})

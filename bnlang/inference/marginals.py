@@ -43,7 +43,7 @@ class Sweep:
         arrays = possible(self.elimination, evidence).backwards(self.backward, self.wanted)
         found = _normalised(self.discrete, arrays[: len(self.discrete)])
         for group, weights in zip(self.groups.values(), arrays[len(self.discrete) :]):
-            solution = group.solve(evidence.states, evidence.values)
+            solution = group.given(evidence.states, evidence.values)
             for real in self.reals.intersection(group.reals):
                 mean, sd = mixture(weights / weights.sum(), solution, real, group.shape)
                 found[real] = float(mean) + group.centres[real], float(sd)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
@@ -28,7 +29,7 @@ class Leaves:
     ) -> None:
         self.reals, self.scope = reals, scope
         self.shape = tuple(lowered.sizes[switch] for switch in scope)
-        self.row_cells = 2 * len(means)
+        self.row_cells = 2 * len(means) + min(len(reals), 64)
         self._centres = np.array([lowered.centres[real] for real in reals])[:, None]
         self._squares, self._linear = -0.5 / variances, means / variances
         self._constants = -0.5 * means * self._linear - 0.5 * np.log(variances) - HALF_LOG_TAU
@@ -38,10 +39,10 @@ class Leaves:
         width = max(_BLOCK_CELLS // rows, 32)
         for start in range(0, len(self.reals), width):
             part = slice(start, start + width)
-            centred = np.array([values[real] for real in self.reals[part]]).reshape(-1, rows)
+            centred = np.array([values[real] for real in self.reals[part]], float).reshape(-1, rows)
             centred -= self._centres[part]
             linear = self._linear[:, part] @ centred
-            if np.isnan(linear[0]).any():  # a missing cell adds nothing
+            if math.isnan(linear[0].min()):  # a missing cell adds nothing
                 present = centred == centred
                 np.copyto(centred, 0, where=~present)
                 logs += self._linear[:, part] @ centred + self._constants[:, part] @ present
@@ -54,27 +55,25 @@ class Leaves:
 class Measurements(Group):
     """A group over rows of data, which differ in their known states and in which cells are missing."""
 
-    def patterns(
-        self, states: Mapping[str, Any], values: Mapping[str, Any], rows: int
-    ) -> Iterator[tuple[Any, dict[str, Any], dict[str, Any], int]]:
-        """The rows that are alike in both: their indices, states, observed values and number."""
-        columns = {real: values[real] for real in self.reals if real in values}
-        absent = np.isnan(np.array(list(columns.values()))).reshape(len(columns), rows)
-        keys = [*(np.reshape(states[switch], -1) for switch in self.known_switches), *absent[absent.any(1)]]
+    def patterns(self, states: Mapping[str, Any], centred: np.ndarray) -> Iterator[tuple[Any, dict[str, Any]]]:
+        """The rows that are alike in both: their indices, and their known states."""
+        switches = {switch: np.reshape(states[switch], -1) for switch in self.known_switches}
+        keys = list(switches.values())
+        if math.isnan(centred.min()):
+            absent = np.isnan(centred)
+            keys += list(absent[absent.any(1) & ~absent.all(1)])
         if not keys:
-            yield slice(None), {}, columns, rows
+            yield slice(None), {}
             return
         order = np.lexsort(keys)
-        changes = np.flatnonzero((np.diff(np.array(keys, int)[:, order]) != 0).any(0)) + 1
+        changes = np.flatnonzero((np.diff(np.array(keys)[:, order]) != 0).any(0)) + 1
         for alike in np.split(order, changes):
-            known = {switch: np.reshape(states[switch], -1)[alike[0]] for switch in self.known_switches}
-            seen = (real for real, gap in zip(columns, absent[:, alike[0]]) if not gap)
-            yield alike, known, {real: np.reshape(columns[real], -1)[alike] for real in seen}, len(alike)
+            yield alike, {switch: column[alike[0]] for switch, column in switches.items()}
 
     def row_logs(self, states: Mapping[str, Any], values: Mapping[str, Any], rows: int) -> np.ndarray:
-        logs = np.empty((self.configurations, rows))
-        for alike, known, seen, count in self.patterns(states, values, rows):
-            logs[:, alike] = self.solve(known, seen, count).logs
+        logs, centred = np.empty((self.configurations, rows)), self.centred(values, rows)
+        for alike, known in self.patterns(states, centred):
+            logs[:, alike] = self.solve(known, centred[:, alike]).logs
         return logs
 
 

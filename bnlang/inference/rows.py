@@ -5,11 +5,16 @@ Columns hold states' indices, with -1 for a missing cell, or floats, with NaN. A
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
 from bnlang.errors import ImpossibleEvidence
 from bnlang.inference.batches import Batch, Chunk, Columns, Pattern, by_symbol
+from bnlang.inference.distributions import joint
 from bnlang.inference.engine import Engine
+from bnlang.inference.evidence import Evidence
+from bnlang.inference.lowering import Lowered
 from bnlang.inference.possibility import support
 from bnlang.inference.pruning import ancestry, connected
 
@@ -17,9 +22,12 @@ from bnlang.inference.pruning import ancestry, connected
 def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.ndarray:
     """(rows, states). The target's own column is no evidence."""
     symbol = engine.lowered.symbols[target]
-    found = np.empty((count, engine.lowered.sizes[symbol]))
     cells = by_symbol(engine.lowered, columns)
     cells.pop(symbol, None)
+    if count == 1:
+        with suppress(ImpossibleEvidence):  # the batch will say which row
+            return joint(engine, symbol, _as_evidence(engine.lowered, cells))[None]
+    found = np.empty((count, engine.lowered.sizes[symbol]))
 
     def finish(chunk: Chunk, rows: slice) -> None:
         values = chunk.result
@@ -46,6 +54,13 @@ def require_possible(logs: np.ndarray, rows: slice) -> None:
         error = ImpossibleEvidence("this row is impossible: the model gives it probability 0")
         error.row = rows.start + int(logs.argmin())
         raise error
+
+
+def _as_evidence(lowered: Lowered, cells: Columns) -> Evidence:
+    """One row is quicker as a plain question, which slices its tables and gathers nothing."""
+    values = {symbol: column.item() for symbol, column in cells.items()}
+    states = {symbol: code for symbol, code in values.items() if symbol in lowered.sizes and code >= 0}
+    return Evidence(states, {real: value for real, value in values.items() if real in lowered.reals and value == value})
 
 
 def _batch(engine: Engine, target: str, cells: Columns, count: int) -> Batch:

@@ -24,7 +24,7 @@ def sample(engine: Engine, count: int, findings: tuple[Finding, ...], seed: int)
     owners = ancestry(lowered, evidence.known + "".join(evidence.weights), evidence.intervened)
     elimination = Elimination(engine, "".join(sorted(owners)), evidence, holds_slots=True)
     outcome = possible(elimination, evidence)
-    solved = [(group, group.solve(evidence.states, evidence.values)) for group in elimination.groups.values()]
+    solved = [(group, group.given(evidence.states, evidence.values)) for group in elimination.groups.values()]
 
     def part(numbered: tuple[int, int]) -> dict[str, np.ndarray]:
         rng, rows = generator(seed, numbered[0]), numbered[1]

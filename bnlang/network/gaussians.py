@@ -67,21 +67,21 @@ class GaussianTable(Table):
         constant = spread == 0
         overall = np.where(constant, 1.0, spread)
         lost = len(self.real_parents) + 1  # degrees of freedom that the mean takes
-        sampled, empty, scarce = ~np.isnan(self.n), self.n == 0, self.n < lost + 1
-        cov = self.cov
+        sampled, scarce = ~np.isnan(self.n), self.n < lost + 1
+        mean, slopes, cov = self.mean, self.slopes, self.cov
         if unbiased:
             ratio = np.divide(self.n, self.n - lost, out=np.ones(self.n.shape), where=sampled & ~scarce)
             cov = cov * ratio[..., None, None]
-        cov = np.where(scarce[..., None, None], np.diag(overall), cov)
-        cov = np.where(constant[:, None] | constant, np.diag(overall), cov)
-        mean = np.where(empty[..., None], centre, self.mean)
-        slopes = np.where(empty[..., None, None], 0.0, self.slopes)
+        if scarce.any() or constant.any():
+            cov = np.where(scarce[..., None, None] | constant[:, None] | constant, np.diag(overall), cov)
+            mean = np.where((self.n == 0)[..., None], centre, mean)
+            slopes = np.where((self.n == 0)[..., None, None], 0.0, slopes)
         return Normals(mean, slopes, _floored(cov, overall, sampled), constant, centre, spread)
 
     def overall(self, parent_centre: np.ndarray, parent_spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each child's mean and variance over all rows, by the law of total variance."""
         width = len(self.children)
-        weights = np.nan_to_num(self.n, nan=1.0).ravel()
+        weights = np.where(np.isnan(self.n), 1.0, self.n).ravel()
         weights = weights / weights.sum() if weights.any() else np.full(weights.size, 1 / weights.size)
         means = (self.mean + self.slopes @ parent_centre).reshape(-1, width)
         variances = (np.diagonal(self.cov, axis1=-2, axis2=-1) + self.slopes**2 @ parent_spread).reshape(-1, width)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from bnlang.errors import BnError, clipped
 
 if TYPE_CHECKING:
     import networkx
 
+Node = TypeVar("Node")
 Parents = Mapping[str, Sequence[str]]
 
 
@@ -37,7 +38,7 @@ def topological_order(parents: Parents) -> tuple[str, ...]:
     return tuple(order)
 
 
-def reachable(neighbours: Parents, starts: Iterable[str]) -> set[str]:
+def reachable(neighbours: Mapping[Node, Sequence[Node]], starts: Iterable[Node]) -> set[Node]:
     """The starts and all that they lead to: ancestors, given parents, and descendants, given children."""
     found = set(starts)
     waiting = list(found)

@@ -72,7 +72,9 @@ class Variable:
     def positions(self) -> dict[str, int]:
         """Each state's index, under its own spelling and its canonical one."""
         exact = {state: index for index, state in enumerate(self.states)}
-        return {canonical_label(state): index for state, index in exact.items()} | exact
+        return {
+            canonical_label(state): index for state, index in exact.items() if state < ":"
+        } | exact  # numbers sort so
 
     def find(self, value: Any) -> int | None:
         """The index of the state that a label, number or boolean means. A number falls into its bin."""
