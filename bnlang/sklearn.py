@@ -155,15 +155,17 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         self._names = [f"x{index}" for index in range(X.shape[1])] if names is None else list(names)
         self.target_ = _unused(getattr(y, "name", None), "class", self._names)
         source, weight = self._labelled(X, codes, sample_weight)
+        more_to_come = classes is not None
         found = discover(
             source,
             target=self.target_,
             method=self.method,
-            start=Model(self._start(X, source, weight)),
+            start=Model(self._start(X, source, weight, more_to_come)),
             max_parents=self.max_parents,
             alpha=self.alpha,
             variance=self.variance,
             weight=weight,
+            update=more_to_come,  # which lets a column be empty so far
             seed=_seed(self.random_state),
         )
         return self._fitted(found)
@@ -185,7 +187,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             return dict(zip(self._names, (cells.astype(float, copy=False) if are_reals else cells).T))
         return None
 
-    def _start(self, X: Any, source: Source, weight: str | None) -> Network:
+    def _start(self, X: Any, source: Source, weight: str | None, keeps_empty: bool) -> Network:
         """What is known before the search. The classes are numbered, so that no label can pass for a missing cell."""
         names = source.columns[: X.shape[1]]
         labels = {names[at]: Variable(names[at], Kind.DISCRETE) for at in self._categorical()}
@@ -195,7 +197,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         for at, name in enumerate(names):
             if name in labels:
                 variables |= {name: labels[name]} if labels[name].is_settled else {}
-            elif isinstance(X, np.ndarray) and X.dtype.kind == "f" and not _is_empty(X[:, at]):
+            elif isinstance(X, np.ndarray) and X.dtype.kind == "f" and (keeps_empty or not _is_empty(X[:, at])):
                 variables[name] = Variable(name, Kind.REAL)
         network = Network(variables, dict.fromkeys(variables, ()))
         if self.priors is None:

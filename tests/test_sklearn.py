@@ -121,6 +121,13 @@ def test_partial_fit_equals_fit(method):
     assert np.allclose(parts.predict_proba(X), BayesClassifier(method).fit(X, y).predict_proba(X))
 
 
+def test_partial_fit_keeps_a_column_that_starts_empty():
+    x = X.copy()
+    x[:60, 2] = np.nan
+    parts = BayesClassifier().partial_fit(x[:10], Y[:10], classes=[0, 1, 2]).partial_fit(x[10:], Y[10:])
+    assert np.allclose(parts.predict_proba(X), BayesClassifier().fit(x, Y).predict_proba(X))
+
+
 @pytest.mark.parametrize(
     ("options", "arguments", "words"),
     [

@@ -13,7 +13,7 @@ import numpy as np
 from bnlang.data import Dataset
 from bnlang.errors import ImpossibleEvidence
 from bnlang.learning.ascent import Ascent
-from bnlang.learning.estimates import estimated, has_collapsed
+from bnlang.learning.estimates import collapses, estimated
 from bnlang.learning.expected import EStep, Expected, ImpossibleRow, Parameters
 from bnlang.learning.reading import Machines, Summary
 from bnlang.learning.starts import Starts
@@ -22,8 +22,8 @@ from bnlang.network import Moments, Network, Normals
 from bnlang.reporting import progress
 
 MOST_STEPS = 2000
-MOST_CROSSINGS = 8
-STARTS = 8
+MOST_CROSSINGS = 8  # of the line between a scarce row and one with a variance of its own
+STARTS = 8  # a power of 2, for the knockout
 TRIAL_STEPS = 12  # in the first round; each later one has half the starts and twice the steps
 TIE = 1e-6  # log-likelihood a row. Relabelled states tie, and rounding must not choose between them
 
@@ -132,7 +132,7 @@ def _knockout(entrants: list[Ascent], better: Callable[[Ascent, Ascent], Ascent]
 
 
 def _better(margin: float, first: Ascent, second: Ascent) -> Ascent:
-    collapsed = has_collapsed(first.statistics)
-    if collapsed != has_collapsed(second.statistics):  # a state that shrinks onto equal values has any likelihood
-        return second if collapsed else first
+    flatter = collapses(first.statistics) - collapses(second.statistics)
+    if flatter:  # a state that shrinks onto a few values has any likelihood that it likes
+        return second if flatter > 0 else first
     return second if second.objective > first.objective + margin else first

@@ -37,20 +37,19 @@ def check_magnitudes(statistics: Statistics) -> None:
         is_large = not (squares < 1e306).all()
         if is_large or ((squares < 1e-304 * n.sum()) & mean.any(rows)).any():
             size, units = ("large", "larger") if is_large else ("small", "smaller")
-            cause = (
-                f"the table of {clipped(name)} has values too {size} for their variance to be a floating-point number"
-            )
+            cause = f"the table of {clipped(name)} has values too {size} for a float to hold their variance"
             raise DataError(cause, f"measure them in {units} units")
 
 
-def has_collapsed(statistics: Statistics) -> bool:
-    """Whether some row's variance is at the floor, though the variable does vary."""
+def collapses(statistics: Statistics) -> int:
+    """The directions in which a table's flattest row has its variance at the floor, summed over the tables."""
+    total = 0
     for moments in statistics.moments.values():
-        for column in range(moments.mean.shape[-1]):
-            floor = VARIANCE_FLOOR * mean_and_variance(pooled(moments, column))[1]
-            if ((moments.n >= 2) & (moments.scatter[..., column, column] < floor * moments.n)).any():
-                return True
-    return False
+        sds = np.sqrt([mean_and_variance(pooled(moments, column))[1] or 1 for column in range(moments.mean.shape[-1])])
+        rows = moments.n >= 2
+        variances = np.linalg.eigvalsh(moments.scatter[rows] / sds / sds[:, None]) / moments.n[rows][:, None]
+        total += (variances < VARIANCE_FLOOR).sum(1).max(initial=0)
+    return total
 
 
 def _gaussian(table: Table, family: Family, moments: Moments) -> GaussianTable:

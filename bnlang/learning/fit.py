@@ -31,7 +31,7 @@ def learn(network: Network, source: Source, settings: Settings) -> Network:
         statistics, empty, outcome = summary.complete, _empty_columns(summary), None
         if settings.update:
             statistics = updates.held_statistics(network, settings.confidence).merged(statistics)
-        else:
+        elif not source.is_split:  # a fold may miss all the cells of a sparse column
             _refuse_empty(empty, source)
         check_magnitudes(statistics)
         if summary.incomplete:
@@ -89,13 +89,10 @@ def _check_kinds(network: Network) -> None:
     """What the text could not be checked for while kinds were open."""
     for table in network.families:
         real = [name for name in table.parents if network.variables[name].is_real]
-        if real and (len(table.children) > 1 or not network.variables[table.children[0]].is_real):
+        is_joint = len(table.children) > 1
+        if real and (is_joint or not network.variables[table.children[0]].is_real):
             name = clipped(real[0])
-            child = (
-                f"the joint table {table}"
-                if len(table.children) > 1
-                else f"{clipped(table.children[0])}, which is discrete"
-            )
+            child = f"the joint table {table}" if is_joint else f"{clipped(table.children[0])}, which is discrete"
             cause = f"{name} is real, and so it cannot be a parent of {child}"
             raise BnError(cause, f"declare `var {name} in bins 5`, or list its states")
 

@@ -13,6 +13,7 @@ import pyarrow.csv
 import pytest
 
 import bnlang
+from bnlang.data import Dataset, delimited, open_source
 from bnlang.learning import cluster, em
 from bnlang.model import Model
 from tests.oracle import random_network
@@ -55,7 +56,7 @@ def assert_same(first, second, paths):
     assert np.allclose(first.log_likelihood(paths), second.log_likelihood(paths), rtol=0, atol=1e-7)
 
 
-@pytest.mark.parametrize(("missing", "count", "hidden"), [(0, 10, ()), (0.1, 3, ()), (0, 2, "d0")])
+@pytest.mark.parametrize(("missing", "count", "hidden"), [(0.1, 3, ()), (0, 2, "d0")])
 def test_equals_one_process(workers, truth, tmp_path, said, monkeypatch, missing, count, hidden):
     monkeypatch.setattr(em, "STARTS", 2)
     monkeypatch.setattr(em, "MOST_STEPS", 12)
@@ -64,6 +65,14 @@ def test_equals_one_process(workers, truth, tmp_path, said, monkeypatch, missing
     together = truth.learn(paths, hidden=hidden, cluster=workers.scheduler.address)
     assert said() == report * 2
     assert_same(alone, together, paths)
+
+
+def test_one_file_is_read_in_parts(workers, truth, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(delimited, "PART_BYTES", 500)
+    paths = written(truth, tmp_path, 0, 1)
+    assert len(Dataset(open_source(paths), truth.variables).parts()) > cluster.FAN_IN
+    assert_same(truth.learn(paths), truth.learn(paths, cluster=workers.scheduler.address), paths)
 
 
 def test_mistakes_on_a_worker_reach_the_user(workers, tmp_path):

@@ -144,6 +144,13 @@ def test_a_mixture_of_normals_is_as_good_as_scikit_learns():
     assert model.learn(data, hidden="h", alpha=0).log_likelihood(data).mean() == pytest.approx(expected, abs=1e-5)
 
 
+def test_a_state_does_not_win_by_shrinking_onto_a_few_rows():
+    x = load_iris().data[::3]
+    model = bnlang.loads("var h in {1, 2, 3, 4}\nvar a, b, c, d in real\nP(a, b, c, d | h) = ?")
+    learned = model.learn(dict(zip("abcd", x.T)), hidden="h")
+    assert np.linalg.eigvalsh(learned.network.normals["a"].cov).min() > 1e-7
+
+
 def test_a_hidden_real_is_factor_analysis():
     rng = np.random.default_rng(2)
     x = rng.normal(size=(300, 1)) * [1, -2, 0.5, 3] + rng.normal(size=(300, 4)) + [0, 10, 100, 1000]
