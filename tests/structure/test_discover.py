@@ -6,6 +6,7 @@ from sklearn.metrics import mutual_info_score
 
 import bnlang
 from bnlang.learning.structure import METHODS, sample
+from bnlang.network import Kind, Network, Variable
 from tests.structure.drawn import edges, flipped, skeleton, weather
 
 TRUE = {"pw", "mp", "pr", "fp"}
@@ -169,6 +170,12 @@ def test_declared_real_variables_get_linear_edges(unit, offset, missing):
     found = bnlang.discover(data, start=bnlang.loads("var x, y, z in real"))
     assert edges(found) == {"kx", "xy", "yz"}
     assert float(noted(found)["xy"].split()[0]) == pytest.approx(np.log2(3) / 2, abs=0.06)
+
+
+def test_bins_with_no_number_are_real_numbers_for_the_method_to_bin():
+    start = bnlang.Model(Network({"r": Variable("r", Kind.BINS)}, {"r": ()}))
+    assert bnlang.discover(weather(200), start=start, target="p", method="tan").variables["r"].cuts == (1,)
+    assert bnlang.discover(weather(200), start=start, target="p", method="naive").variables["r"].is_real
 
 
 def test_a_real_parent_keeps_its_undeclared_child_real():

@@ -28,7 +28,10 @@ class Discovery(NamedTuple):
 
 
 def discover(source: Source, start: Network, search: Search, settings: Settings) -> Discovery:
-    """A learned network that keeps all of `start`: its variables, its edges, and the tables that learning leaves."""
+    """A learned network that keeps all of `start`: its variables, its edges, and the tables that learning leaves.
+
+    `Variable(name, Kind.BINS)`, with no number of bins, is a column of real numbers for the method to bin or not.
+    """
     search = search.settled()
     settings.check()
     hidden = [start.variable(name).name for name in settings.hidden]
@@ -66,7 +69,7 @@ def _variables(
     """The start model with a settled variable for each usable column; the target's name; and what was left out."""
     joint = {name for name, table in start.tables.items() if len(table.children) > 1}
     declared = {
-        name: Variable(name, Kind.REAL) if name in joint else variable
+        name: Variable(name, Kind.REAL) if name in joint or variable == Variable(name, Kind.BINS) else variable
         for name, variable in start.variables.items()
         if name not in hidden
     }
