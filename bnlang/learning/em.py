@@ -13,7 +13,8 @@ import numpy as np
 from bnlang.data import Dataset
 from bnlang.errors import ImpossibleEvidence
 from bnlang.learning.ascent import Ascent
-from bnlang.learning.estimates import collapses, estimated
+from bnlang.learning.degeneracy import collapses, semidefinite
+from bnlang.learning.estimates import estimated
 from bnlang.learning.expected import EStep, Expected, ImpossibleRow, Parameters
 from bnlang.learning.reading import Machines, Summary
 from bnlang.learning.starts import Starts
@@ -53,7 +54,7 @@ def maximise(
         entrants = [*map(ascent, starts.random(STARTS, seed))] or [ascent(starts.available)]
         favoured = [*map(ascent, starts.written())]
         best = reduce(better, (one.climb(MOST_STEPS) for one in [*favoured, _knockout(entrants, better)]))
-    return Outcome(best.statistics, best.converged, best.steps, len(entrants) + len(favoured))
+    return Outcome(semidefinite(best.statistics), best.converged, best.steps, len(entrants) + len(favoured))
 
 
 @contextmanager

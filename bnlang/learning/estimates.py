@@ -6,10 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bnlang.errors import DataError, clipped
 from bnlang.learning.statistics import Family, Statistics, mean_and_variance, pooled
 from bnlang.network import DiscreteTable, GaussianTable, Moments, Network, Table
-from bnlang.network.gaussians import VARIANCE_FLOOR
 
 COLLINEAR = 1e-13  # an eigenvalue of the parents' correlations below this is rounding
 ROUNDING = 16 * np.finfo(float).eps  # and so is a standard deviation below this share of the mean
@@ -26,30 +24,6 @@ def estimated(network: Network, statistics: Statistics) -> Network:
             fitted = _gaussian(table, Family.of(network, table), statistics.moments[name])
             tables.update(dict.fromkeys(table.children, fitted))
     return _with_degenerate_rows_spelled_out(replace(network, tables=tables), statistics)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def check_magnitudes(statistics: Statistics) -> None:
-    """Refuse values whose squares no float holds."""
-    for name, (n, mean, scatter) in statistics.moments.items():
-        rows = tuple(range(n.ndim))
-        squares = (n[..., None] * mean**2 + np.linalg.diagonal(scatter)).sum(rows)
-        is_large = not (squares < 1e306).all()
-        if is_large or ((squares < 1e-304 * n.sum()) & mean.any(rows)).any():
-            size, units = ("large", "larger") if is_large else ("small", "smaller")
-            cause = f"the table of {clipped(name)} has values too {size} for a float to hold their variance"
-            raise DataError(cause, f"measure them in {units} units")
-
-
-def collapses(statistics: Statistics) -> int:
-    """The directions in which a table's flattest row has its variance at the floor, summed over the tables."""
-    total = 0
-    for moments in statistics.moments.values():
-        sds = np.sqrt([mean_and_variance(pooled(moments, column))[1] or 1 for column in range(moments.mean.shape[-1])])
-        rows = moments.n >= 2
-        variances = np.linalg.eigvalsh(moments.scatter[rows] / sds / sds[:, None]) / moments.n[rows][:, None]
-        total += (variances < VARIANCE_FLOOR).sum(1).max(initial=0)
-    return total
 
 
 def _gaussian(table: Table, family: Family, moments: Moments) -> GaussianTable:

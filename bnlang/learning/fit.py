@@ -8,7 +8,8 @@ from contextlib import AbstractContextManager
 from bnlang.data import Dataset, Source, settle
 from bnlang.errors import BnError, DataError, Place, clipped, listing
 from bnlang.learning import em, report, updates
-from bnlang.learning.estimates import check_magnitudes, estimated
+from bnlang.learning.degeneracy import check_magnitudes
+from bnlang.learning.estimates import estimated
 from bnlang.learning.reading import Machines, OneProcess, Summary
 from bnlang.learning.settings import Settings
 from bnlang.learning.statistics import learnable_families

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from bnlang.learning.estimates import check_magnitudes
+from bnlang.learning.degeneracy import check_magnitudes
 from bnlang.learning.missing import Rows
 from bnlang.learning.reading import Machines
 from bnlang.learning.statistics import Family, Statistics, learnable_families, mean_and_variance, pooled

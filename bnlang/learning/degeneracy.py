@@ -1,0 +1,55 @@
+"""Moments at the edge of what floats hold: too large, too small, or flat in some direction."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bnlang.errors import DataError, clipped
+from bnlang.learning.statistics import Statistics, mean_and_variance, pooled
+from bnlang.network import Moments
+from bnlang.network.gaussians import VARIANCE_FLOOR
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def check_magnitudes(statistics: Statistics) -> None:
+    """Refuse values whose squares no float holds."""
+    for name, (n, mean, scatter) in statistics.moments.items():
+        rows = tuple(range(n.ndim))
+        squares = (n[..., None] * mean**2 + np.linalg.diagonal(scatter)).sum(rows)
+        is_large = not (squares < 1e306).all()
+        if is_large or ((squares < 1e-304 * n.sum()) & mean.any(rows)).any():
+            size, units = ("large", "larger") if is_large else ("small", "smaller")
+            cause = f"the table of {clipped(name)} has values too {size} for a float to hold their variance"
+            raise DataError(cause, f"measure them in {units} units")
+
+
+def collapses(statistics: Statistics) -> int:
+    """The directions in which a table's flattest row has its variance at the floor, summed over the tables."""
+    total = 0
+    for moments in statistics.moments.values():
+        _, values, _ = _spectrum(moments)
+        total += _is_flat(moments, values)[moments.n >= 2].sum(1).max(initial=0)
+    return total
+
+
+def semidefinite(statistics: Statistics) -> Statistics:
+    """The E-step's rounding can leave a flat direction with a variance just below 0, which no model file may hold."""
+    mended = {}
+    for name, moments in statistics.moments.items():
+        sds, values, vectors = _spectrum(moments)
+        root = sds[:, None] * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
+        is_flat = _is_flat(moments, values)[..., :1, None]
+        mended[name] = moments._replace(scatter=np.where(is_flat, root @ root.mT, moments.scatter))
+    return statistics._replace(moments=mended)
+
+
+def _spectrum(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The columns' overall standard deviations, and in those units each scatter's eigenvalues and eigenvectors."""
+    sds = np.sqrt([max(mean_and_variance(pooled(moments, column))[1], 0) for column in range(moments.mean.shape[-1])])
+    units = np.where(sds > 0, sds, 1)
+    values, vectors = np.linalg.eigh(moments.scatter / units / units[:, None])
+    return sds, values, vectors
+
+
+def _is_flat(moments: Moments, values: np.ndarray) -> np.ndarray:
+    return values <= VARIANCE_FLOOR * moments.n[..., None]
