@@ -24,7 +24,6 @@ class Validation:
         self.weights = np.ones(len(self.labels)) if weights is None else weights
         self._held = np.minimum(self.weights, 1)  # a weight counts as that many rows, of which one is left out
         self._rows = np.arange(len(self.labels))
-        self.nothing = np.zeros((self.classes, len(self.labels)))
 
     def loss(self, evidence: np.ndarray) -> float:
         """The log-loss, summed over the rows."""
@@ -48,7 +47,7 @@ class Validation:
         known = _complete([*parents, *children], self._rows)
         if known.all():
             return self._relative(children, parents, self._rows)
-        evidence = self.of_feature(children, ()) if parents else self.nothing.copy()
+        evidence = self.of_feature(children, ()) if parents else np.zeros((self.classes, len(self._rows)))
         if known.any():
             rows = known.nonzero()[0]
             children, parents = ([column.taken(rows) for column in columns] for columns in (children, parents))

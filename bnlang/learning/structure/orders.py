@@ -97,7 +97,7 @@ class _Order:
             child = order[place]
             before[child] ^= 1 << variable
             before[variable] ^= 1 << child
-            if savings[place]:
+            if savings[place] or self._current[child][1] >> variable & 1:  # a parent with a twin saves nothing
                 self._current[child] = self._choices[child].explored_best(before[child])
         order.insert(new, variable)
         self._current[variable] = self._choices[variable].explored_best(before[variable])
