@@ -198,7 +198,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
             if name in labels:
                 variables |= {name: labels[name]} if labels[name].is_settled else {}
             elif isinstance(X, np.ndarray) and X.dtype.kind == "f" and (keeps_empty or not _is_empty(X[:, at])):
-                variables[name] = Variable(name, Kind.REAL)
+                variables[name] = Variable(name, Kind.BINS)  # real numbers, for the method to bin or not
         network = Network(variables, dict.fromkeys(variables, ()))
         if self.priors is None:
             return network

@@ -9,8 +9,9 @@ from typing import Self
 import numpy as np
 
 from bnlang.learning.expected import Expected
-from bnlang.learning.statistics import Statistics
+from bnlang.learning.statistics import Statistics, overall_variances
 from bnlang.network import Moments
+from bnlang.network.gaussians import VARIANCE_FLOOR
 
 TOLERANCE = 1e-5  # for the last step and for the distance left: in probability, or in standard deviations
 MEMORY = 10  # past steps that predict the next; fewer if they would exceed MEMORY_CELLS
@@ -93,9 +94,11 @@ def _units(statistics: Statistics, case: float) -> np.ndarray:
     units = Statistics({}, {})
     for name, counts in statistics.counts.items():
         units.counts[name] = (counts.sum(-1, keepdims=True) + case).repeat(counts.shape[-1], -1)
-    for name, (n, mean, scatter) in statistics.moments.items():
+    for name, moments in statistics.moments.items():
+        n, mean, scatter = moments
         cases = (n + case)[..., None]
-        sds = np.sqrt(abs(np.linalg.diagonal(scatter)) / cases) + 1e-9 * abs(mean)  # no finer than a mean's rounding
+        variances = abs(np.linalg.diagonal(scatter)) / cases + VARIANCE_FLOOR * overall_variances(moments)
+        sds = np.sqrt(variances) + 1e-9 * abs(mean)  # no finer than a mean's rounding
         slack = cases / np.maximum(n[..., None], 1e-9 * case)  # the mean of a row with next to no cases is no matter
         units.moments[name] = Moments(cases[..., 0], sds * slack, (cases * sds)[..., None] * sds[..., None, :])
     flat = _flat(units)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from bnlang.errors import DataError, clipped
-from bnlang.learning.statistics import Statistics, mean_and_variance, pooled
+from bnlang.learning.statistics import Statistics, overall_variances
 from bnlang.network import Moments
 from bnlang.network.gaussians import VARIANCE_FLOOR
 
@@ -45,7 +45,7 @@ def semidefinite(statistics: Statistics) -> Statistics:
 
 def _spectrum(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The columns' overall standard deviations, and in those units each scatter's eigenvalues and eigenvectors."""
-    sds = np.sqrt([max(mean_and_variance(pooled(moments, column))[1], 0) for column in range(moments.mean.shape[-1])])
+    sds = np.sqrt(overall_variances(moments))
     units = np.where(sds > 0, sds, 1)
     values, vectors = np.linalg.eigh(moments.scatter / units / units[:, None])
     return sds, values, vectors

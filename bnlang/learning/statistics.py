@@ -93,3 +93,7 @@ def pooled(moments: Moments, column: int) -> Moments:
 def mean_and_variance(moments: Moments) -> tuple[float, float]:
     """Of one pooled column."""
     return moments.mean.item(), (moments.scatter / moments.n).item() if moments.n else 0.0
+
+
+def overall_variances(moments: Moments) -> np.ndarray:
+    return np.maximum([mean_and_variance(pooled(moments, column))[1] for column in range(moments.mean.shape[-1])], 0)

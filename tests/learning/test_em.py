@@ -113,12 +113,13 @@ def test_mixed_networks_fit_at_least_as_well_as_the_truth(seed):
 
 @pytest.mark.parametrize("text", ["k -> x, y", "P(x, y | k) = ?"])
 @pytest.mark.parametrize("seed", range(5))
-def test_a_model_with_flat_rows_can_be_read_back(text, seed):
+def test_flat_rows_converge_and_can_be_read_back(text, seed, said):
     rng = np.random.default_rng(seed)
     k = np.arange(40) % 4
     data = {"k": np.where(np.arange(40) < 20, k, np.nan), "x": rng.normal(size=4)[k], "y": rng.normal(size=40)}
     learned = bnlang.loads(f"var x, y in real\n{text}").learn(data)
     assert np.array_equal(bnlang.loads(learned.dumps()).network.normals["x"].cov, learned.network.normals["x"].cov)
+    assert any("converged in" in line for line in said())
 
 
 LATENT = "var h in {u, v}\nvar a, b, c in {n, y}\nh -> *\n"
