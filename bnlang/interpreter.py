@@ -9,8 +9,8 @@ from bnlang.network import Network
 from bnlang.queries import Assertion, Query
 from bnlang.reporting import notes
 from bnlang.results import Result
-from bnlang.syntax import Document
 from bnlang.syntax.draft import Draft
+from bnlang.syntax.transcript import Transcript
 
 
 class Interpreter:
@@ -19,43 +19,35 @@ class Interpreter:
     def __init__(self, model: Model | None = None) -> None:
         if model is not None and not isinstance(model, Model):
             raise BnError(f"an Interpreter starts from a Model, not {type(model).__name__}", "use bnlang.load(path)")
-        self._start = self._latest = model or Model(Network({}, {}))
-        self._draft = Draft(self._start.network)
+        self._asked = model or Model(Network({}, {}))  # one for as long as the network stays, so that plans are reused
+        self._model: Model | None = self._asked
+        self._draft = Draft(self._asked.network)
+        self._transcript = Transcript(self._asked.document)
 
     @property
     def model(self) -> Model:
-        """The model so far. Its text keeps the comments and asserts of the one that it started from."""
-        return self._model_of(self._draft.network)
+        """The model so far. Its text keeps all comments and asserts: the first model's, and those typed since."""
+        if self._model is None:
+            network = self._draft.network
+            self._model = Model(network, self._transcript.document(network), max_memory=self._asked.max_memory)
+        return self._model
 
     def run(self, text: str) -> list[Result]:
         """Take in the text's definitions, and return the result of each of its queries and asserts."""
         try:
             asked = self._draft.read(arguments.text(text, "statements"))
             results = [self._answer(network, question) for network, question in asked]
-            lost = self._draft.lost
+            lost, changed = self._draft.lost, self._draft.is_changed
             self._draft.keep()
         finally:
             self._draft.undo()
+        if self._transcript.record(text) or changed:
+            self._model = None
         if lost:
             notes.warning(f"dropped what no longer fits: {listing(lost)}")
         return results
 
     def _answer(self, network: Network, question: Query | Assertion) -> Result:
-        model = self._model_of(network)
-        return model.verify(question) if isinstance(question, Assertion) else model.ask(question)
-
-    def _model_of(self, network: Network) -> Model:
-        """One model for as long as the network stays, so that its plans are used again."""
-        if self._latest.network is not network:
-            document = self._start.document
-            kept = document if document and _fits(document, network) else None
-            self._latest = Model(network, kept, max_memory=self._start.max_memory)
-        return self._latest
-
-
-def _fits(document: Document, network: Network) -> bool:
-    try:
-        document.check(network)
-    except BnError:
-        return False
-    return True
+        if self._asked.network is not network:
+            self._asked = Model(network, max_memory=self._asked.max_memory)
+        return self._asked.verify(question) if isinstance(question, Assertion) else self._asked.ask(question)

@@ -54,6 +54,10 @@ class Draft:
             self._network = Network(variables, parents, tables, losses, **settings)
         return self._network
 
+    @property
+    def is_changed(self) -> bool:
+        return any(part.maps[0] for part in self._parts())
+
     def keep(self) -> None:
         for child, parents in self.parents.maps[0].items():
             if not self._is_linked(child):
@@ -178,16 +182,17 @@ def _stages(statements: Sequence[Statement]) -> Iterator[list[Statement]]:
     stage: list[Statement] = []
     defined: set[Hashable] = set()
     for text in statements:
-        subjects = _subjects(text)
-        if not defined.isdisjoint(subjects):
+        about = subjects(text)
+        if not defined.isdisjoint(about):
             yield stage
             stage, defined = [], set()
         stage.append(text)
-        defined.update(subjects)
+        defined.update(about)
     yield stage
 
 
-def _subjects(text: Statement) -> list[Hashable]:
+def subjects(text: Statement) -> list[Hashable]:
+    """What a statement defines."""
     if isinstance(text, Declaration):
         return [("var", word.text) for word in text.names]
     if isinstance(text, TableText):

@@ -29,7 +29,7 @@ def values(results):
 
 def test_statements_add_up():
     interpreter = Interpreter()
-    assert interpreter.run("var a in {x, y}") == interpreter.run("# nothing") == []
+    assert interpreter.run("var a in {x, y}") == interpreter.run("") == []
     assert values(interpreter.run("P(a=x)\nP(a) = [0.2, rest]")) == [0.2]
     assert interpreter.model.dumps() == "var a in {x, y}\n\nP(a) = [0.2, 0.8]\n"
 
@@ -46,7 +46,26 @@ def test_running_the_same_text_again_loses_nothing(interpreter, caplog):
     interpreter.run(START)
     interpreter.run("var a in {n, y}\na -> b")
     assert summary(interpreter.model.network) == before
+    assert interpreter.model.dumps().count("#") == START.count("#")
     assert not caplog.text
+
+
+def test_typed_comments_and_asserts_are_kept_once():
+    interpreter = Interpreter()
+    for _ in range(2):
+        interpreter.run("# a coin\nvar a in {n, y}\nP(a) = [0.2, rest]  # bent\nP(a)\nassert P(a=y) > 0.5\n# the end")
+    wanted = "# a coin\nvar a in {n, y}\n\n# bent\nP(a) = [0.2, 0.8]\n\nassert P(a=y) > 0.5\n# the end\n"
+    assert interpreter.model.dumps() == wanted
+    assert [verdict.passed for verdict in interpreter.model.check()] == [True]
+
+
+def test_an_assert_that_no_longer_fits_becomes_a_comment(interpreter, caplog):
+    interpreter.run("var b in {no, yes}")
+    text = interpreter.model.dumps()
+    assert all(line in text for line in ["# Two coins\n", "# fair enough\n", "\n# assert P(b=y) ~= 0.4\n"])
+    assert "kept as a comment" in caplog.text
+    interpreter.run("var b in {n, y}")
+    assert "\nassert P(b=y) ~= 0.4\n" in interpreter.model.dumps()
 
 
 def test_asserts_give_verdicts(interpreter):
@@ -69,7 +88,7 @@ def test_asserts_give_verdicts(interpreter):
 def test_what_no_longer_fits_is_dropped_and_named(interpreter, caplog, text, dropped, parents):
     interpreter.run(text)
     model = interpreter.model
-    assert [message.partition(": ")[2] for message in caplog.messages] == [dropped] * bool(dropped)
+    assert [text.partition(": ")[2] for text in caplog.messages if "dropped" in text] == [dropped] * bool(dropped)
     assert model.network.parents == parents
     assert summary(bnlang.loads(model.dumps()).network) == summary(model.network)
 

@@ -22,7 +22,7 @@ _NOTED_COUNTS = re.compile(rf"{QUOTED}|counts *\[((?: *{_NUMBER} *,)* *{_NUMBER}
 _KEY = re.compile(rf'(?>{QUOTED}|[^":]+)*:')
 
 
-class _Comment(NamedTuple):
+class Comment(NamedTuple):
     text: str
     line: int  # within the span: 0 for the first and -1 for the last
     code: str  # what it is about: on its own line, or else on the next that has any
@@ -31,7 +31,7 @@ class _Comment(NamedTuple):
 
 def with_comments(source: Source, span: Span, lines: list[Line]) -> list[str]:
     """New lines, with the comments of the span that they replace: each beside or above its row, if that is left."""
-    comments = _comments(source, span)
+    comments = comments_in(source, span)
     if not (comments and lines):
         return aligned(lines) + [comment.text for comment in comments]
     rows = {_key(f"{line.key}:"): number for number, line in enumerate(lines) if line.key}
@@ -64,7 +64,7 @@ def fresh_notes(source: Source, span: Span, table: DiscreteTable, prior: Prior) 
                 yield Span(*one.span(2)), note
 
 
-def _comments(source: Source, span: Span) -> list[_Comment]:
+def comments_in(source: Source, span: Span) -> list[Comment]:
     """The author's, in order."""
     lines = list(_LINE.finditer(source.plain[span.start : span.end]))
     comments, code = [], ""
@@ -74,7 +74,7 @@ def _comments(source: Source, span: Span) -> list[_Comment]:
         note = _OWN_NOTE.match(line[2]) if trails else None
         start = span.start + line.start(2) + (note.end() if note else 0)
         if text := source.text[start : span.start + line.end()].rstrip():
-            comments.append(_Comment(text, -1 if 0 < number == len(lines) - 1 else number, code, trails))
+            comments.append(Comment(text, -1 if 0 < number == len(lines) - 1 else number, code, trails))
     return comments[::-1]
 
 

@@ -1,0 +1,82 @@
+"""The comments and asserts that were typed into an interpreter, and the text of its model with them in."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterator
+
+from bnlang.errors import clipped
+from bnlang.network import Network
+from bnlang.reporting import notes
+from bnlang.syntax import write_model
+from bnlang.syntax.checking.questions import QuestionReader
+from bnlang.syntax.checking.values import Scope
+from bnlang.syntax.document import Document
+from bnlang.syntax.draft import subjects
+from bnlang.syntax.parsing.parser import parse_statements
+from bnlang.syntax.parsing.tree import Assert, Question
+from bnlang.syntax.source import Source, Span
+from bnlang.syntax.writing.comments import comments_in
+
+
+class Transcript:
+    def __init__(self, start: Document | None) -> None:
+        self._start = start
+        self._typed: dict[Hashable, dict[str, None]] = {}  # lines, by the definition that they go above; None: the end
+        self._retired: set[str] = set()
+
+    def record(self, text: str) -> bool:
+        """Take note of a text that has run. Returns whether it may have added anything."""
+        source = Source(text, "<input>")
+        if "#" not in source.plain and "assert" not in text:
+            return False
+        position = 0
+        for statement in parse_statements(source):
+            span = Span(position, source.line(statement.end).end)
+            lines = [comment.text for comment in comments_in(source, span)]
+            lines += [source.excerpt(statement)] * isinstance(statement, Assert)
+            self._add(next(iter(subjects(statement)), None), lines)
+            position = span.end
+        self._add(None, [comment.text for comment in comments_in(source, Span(position, len(text)))])
+        return True
+
+    def document(self, network: Network) -> Document | None:
+        if not (self._start or self._typed):
+            return None
+        file = self._start.file if self._start else "<input>"
+        text = write_model(network, self._start._replace(questions=()) if self._start else None)
+        line_end = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
+        written = set(text.splitlines())
+        if last := [line for line in self._typed.get(None, ()) if line not in written]:
+            text = line_end.join([*([text.rstrip(), ""] if text.strip() else []), *last, ""])
+        pieces, position = [], 0
+        for offset, new in self._insertions(Source(text, file), network):
+            pieces += [text[position:offset], new.replace("\n", line_end)]
+            position = offset
+        source = Source("".join([*pieces, text[position:]]), file)
+        questions = tuple(one for one in parse_statements(source) if isinstance(one, Question | Assert))
+        return Document(source.text, file, network, questions)
+
+    def _add(self, subject: Hashable, lines: list[str]) -> None:
+        if lines:
+            self._typed.setdefault(subject, {}).update(dict.fromkeys(lines))
+
+    def _insertions(self, source: Source, network: Network) -> Iterator[tuple[int, str]]:
+        """Comments above their definitions, and a `#` before each line of a question that no longer fits."""
+        reader = QuestionReader(source, network, Scope(network.variables), patient=True)
+        waiting = {key: lines for key, lines in self._typed.items() if key}
+        written = {comment.text for comment in comments_in(source, Span(0, len(source.text)))} if waiting else ()
+        for statement in parse_statements(source):
+            for subject in subjects(statement):
+                yield from ((statement.start, f"{line}\n") for line in waiting.pop(subject, ()) if line not in written)
+            if isinstance(statement, Question | Assert) and reader.read(statement) is None:
+                source.mistakes.clear()
+                self._retire(source.excerpt(statement))
+                lines = re.finditer("^", source.plain[statement.start : statement.end], re.MULTILINE)
+                yield from ((statement.start + line.start(), "# ") for line in lines)
+        yield from ((len(source.text), f"\n{line}\n") for lines in waiting.values() for line in lines)
+
+    def _retire(self, question: str) -> None:
+        if question not in self._retired:
+            self._retired.add(question)
+            notes.warning(f"`{clipped(question)}` no longer fits the model, and is kept as a comment")
