@@ -45,7 +45,8 @@ class Tally:
                 order = groups[chunk].argsort(kind="stable")
                 order = order if seen is None else order[seen[chunk][order]]
                 if len(order):
-                    block = _gathered(reals, chunk, order).reshape(len(bundle), -1, len(order))
+                    block = np.array([real[chunk] for real in reals]).take(order, 1)
+                    block = block.reshape(len(bundle), -1, len(order))
                     shares = None if weights is None else weights[chunk][order]
                     moments.append((index, *_grouped_moments(block, groups[chunk][order], shares, gaps)))
         return Findings(counts, moments)
@@ -102,13 +103,6 @@ def _counts(
         return slice(None), np.bincount(cells, weights, size)
     found, places = np.unique(cells, return_inverse=True)
     return found, np.bincount(places, weights)
-
-
-def _gathered(columns: list[np.ndarray], chunk: slice, order: np.ndarray) -> np.ndarray:
-    block = np.empty((len(columns), len(order)))
-    for column, row in zip(columns, block):
-        column[chunk].take(order, out=row, mode="clip")  # the default mode would copy `out`
-    return block
 
 
 @np.errstate(over="ignore", invalid="ignore")
