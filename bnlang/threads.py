@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from itertools import chain, islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -24,14 +27,44 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
     if len(first) < 2 or workers < 2:
         yield from map(work, chain(first, items))
         return
-    pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Outcome]] = deque()
-    try:
+    with _blas.on_one_thread(), ThreadPoolExecutor(workers) as pool:
         for item in chain((first.pop(0) for _ in range(2)), items):
             pending.append(pool.submit(work, item))
             if len(pending) > workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+
+class _Blas:
+    """BLAS's own threads spin while they wait for a core, which beside ours makes a product several times slower."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()  # the collector may close an abandoned generator at any point
+        self._users = 0
+
+    @contextmanager
+    def on_one_thread(self) -> Iterator[None]:
+        """The setting is the whole process's, so the first caller makes it and the last one undoes it."""
+        with self._lock:
+            if not self._users:
+                self._limit = _controller().limit(limits=1, user_api="blas")
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limit.restore_original_limits()
+
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+_blas = _Blas()

@@ -20,6 +20,7 @@ from bnlang.inference.execution import TRUSTED, run
 from bnlang.inference.folding import fold
 from bnlang.inference.gaussians import Equations
 from bnlang.inference.lowering import ROW, Factor, Lowered
+from bnlang.inference.ordering import Schedule
 from bnlang.inference.plan import Plan, Shapes, check_memory
 from bnlang.threads import MOST_WORKERS, WORKERS, in_parallel
 
@@ -233,7 +234,7 @@ class Batch:
         order = self.careful.plan.order
         folded, left = fold(factors, order, self.observed, self.shapes, budget, moving)
         gathers = [Gather(factor, self.observed) for factor in folded]
-        return Program(gathers, Plan(self._scopes(gathers), self.shapes).eliminate(left, self.keep))
+        return Program(gathers, Plan(self._scopes(gathers), self.shapes).eliminate(Schedule.of(left), self.keep))
 
 
 class _Cells(dict[str, np.ndarray]):

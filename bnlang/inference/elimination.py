@@ -19,11 +19,11 @@ from bnlang.inference.evidence import Evidence, logs_of
 from bnlang.inference.execution import TRUSTED, run
 from bnlang.inference.folding import fold
 from bnlang.inference.lowering import Factor
+from bnlang.inference.ordering import Schedule
 from bnlang.inference.plan import Plan, check_memory
 from bnlang.inference.tracing import trace
 
 _ALL = repeat(slice(None))
-FOLD_AT = 4  # the run at which a plan has shown that it is reused
 _FOLD_BUDGET = 4096  # cells
 
 
@@ -101,12 +101,11 @@ class Elimination:
         variables = [variable for variable in order if variable not in keep]
         self.plan = engine.plan(scopes, variables, keep, maximised=maximised, runs=runs, stepwise=holds_slots)
         engine.check_fits(self.plan, not holds_slots, self._real_cells())
-        self._runs = 0
         self._quick = self.factors, self.plan
 
     @property
     def size(self) -> int:
-        """Bytes, roughly, with room for what folding will add."""
+        """Bytes, roughly."""
         return 600 * len(self.plan.scopes)
 
     @cached_property
@@ -118,6 +117,17 @@ class Elimination:
         """By slot."""
         numbered = enumerate(self.likelihoods, len(self.owners))
         return {slot: group for slot, group in numbered if isinstance(group, measurements.Measurements)}
+
+    def folded(self, evidence: Evidence) -> Elimination:
+        """The same, with the work done ahead that new states of the same variables would repeat."""
+        engine, order = self.engine, self.plan.order
+        if not order or evidence.weights or self.likelihoods or self.plan.cost * 32 > engine.max_memory:
+            return self
+        factors, left = fold(self.factors, order, evidence.states, engine.shapes, _FOLD_BUDGET)
+        plan, other = Plan(_unobserved(factors, evidence), engine.shapes), copy.copy(self)
+        other._quick = factors, plan.in_one_step(left, self.keep) or plan.eliminate(Schedule.of(left), self.keep)
+        engine.hold(sum(values.nbytes for _, values in factors if values.flags.writeable))
+        return other
 
     def all_by(self, maximum: bool) -> Elimination:
         """The same steps, all maximising or all summing."""
@@ -131,9 +141,6 @@ class Elimination:
     ) -> Outcome:
         """`weakest` gives the least of the sums that the caller will divide by. `extra` logs multiply some leaves."""
         if not (evidence.weights or self.likelihoods or self.holds_slots or self.engine.traces is not None):
-            self._runs += 1
-            if self._runs == FOLD_AT:
-                self._quick = self._folded(evidence)
             factors, plan = self._quick
             slots = _sliced(factors, plan, evidence)
             values = run(plan, slots)
@@ -163,15 +170,6 @@ class Elimination:
                 slots[slot] = slots[slot] + logs if in_logs else slots[slot] * np.exp(logs)
         frees = not self.holds_slots and self.engine.traces is None
         return Outcome(run(self.plan, slots, arithmetic, frees), slots, arithmetic, log_scale)
-
-    def _folded(self, evidence: Evidence) -> tuple[list[Factor], Plan]:
-        engine, order = self.engine, self.plan.order
-        if not order or self.plan.cost * 32 > engine.max_memory:
-            return self._quick
-        factors, left = fold(self.factors, order, evidence.states, engine.shapes, _FOLD_BUDGET)
-        plan = Plan(_unobserved(factors, evidence), engine.shapes)
-        engine.hold(sum(values.nbytes for _, values in factors if values.flags.writeable))
-        return factors, plan.in_one_step(left, self.keep) or plan.eliminate(left, self.keep)
 
     def _add_reals(self, evidence: Evidence) -> None:
         lowered = self.engine.lowered

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from bnlang.inference import ordering
 from bnlang.inference.gaussians import Equations
 from bnlang.inference.lowering import ROW, Lowered
+from bnlang.inference.ordering import Schedule
 from bnlang.inference.plan import Plan, Shapes, TooWide, check_memory
 from bnlang.network import Network
 from bnlang.results import Trace
@@ -40,6 +41,7 @@ class Engine:
         self.first = ""  # the order that the user asked for
         self.traces: list[Trace] | None = None
         self.compiled: dict[Hashable, Any] = {}  # by which variables are asked and observed, never by their values
+        self.latest: tuple[Hashable, Any] = None, None  # most plans are used once, and those are not kept
         self.unwatched = self
         self._held = 0
 
@@ -72,6 +74,7 @@ class Engine:
         first = self.lowered.spell(options.order)
         engine = copy.copy(self)
         engine.first, engine.traces, engine.compiled = first, [] if options.trace else None, {}
+        engine.latest = None, None
         return engine
 
     def keep(self, key: Hashable, compiled: Compiled, size: int) -> Compiled:
@@ -109,7 +112,7 @@ class Engine:
         best = None
         for order in self._orders(scopes, variables, keep, maximised, shapes, runs):
             if not free_to_merge or len(keep) > 1:
-                order = self._constrained(order, variables, maximised)
+                order = Schedule.of(self._constrained(order.turns, variables, maximised))
             with suppress(TooWide):
                 plan = Plan(scopes, shapes).eliminate(order, keep, maximised)
                 best = plan if best is None or plan.cost < best.cost else best
@@ -127,12 +130,12 @@ class Engine:
         maximised: Collection[str],
         shapes: Shapes,
         runs: float,
-    ) -> Iterator[list[str]]:
+    ) -> Iterator[Schedule]:
         """Orders to try, the cheapest to find first."""
         if len(variables) * 50 >= len(self.lowered.sizes) and not self.is_watched and self.tree:
             yield self.tree.towards(keep.replace(ROW, "")[:1])
         stages = [[v for v in variables if v not in maximised], [v for v in variables if v in maximised]]
-        yield ordering.search(scopes, shapes.sizes, stages, runs).variables
+        yield Schedule.of(ordering.search(scopes, shapes.sizes, stages, runs).variables)
 
     def _constrained(self, order: list[str], variables: list[str], maximised: Collection[str]) -> list[str]:
         """Just these variables, one at a time: sums before maxima, and within each the user's order first."""

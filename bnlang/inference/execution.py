@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.inference.contraction import PLAIN, Arithmetic
-from bnlang.inference.lowering import SPARE_LETTER
+from bnlang.inference.lowering import ROW
 from bnlang.inference.plan import DIRECT_CELLS, Plan
 
 TRUSTED = 1e-200  # above this total, underflow has cost each posterior less than 1e-100
@@ -58,10 +58,10 @@ def trace_back(
             fixed = [axis for axis, variable in enumerate(scope) if variable in chosen]
             free = [axis for axis, variable in enumerate(scope) if variable not in chosen]
             operands.append(slots[one].transpose(fixed + free)[tuple([chosen[scope[axis]] for axis in fixed])])
-            free_terms.append(SPARE_LETTER * (operands[-1].ndim - len(free)) + "".join([term[axis] for axis in free]))
+            free_terms.append(ROW * (operands[-1].ndim - len(free)) + "".join([term[axis] for axis in free]))
         summed = plan.summed(slot)
         letters = "".join(dict.fromkeys("".join(free_terms)))
-        letters = SPARE_LETTER * (SPARE_LETTER in letters) + letters.replace(SPARE_LETTER, "")  # rows come first
+        letters = ROW * (ROW in letters) + letters.replace(ROW, "")  # rows come first
         weights = arithmetic.sums[0](f"{','.join(free_terms)}->{letters}", *operands)
         shape = weights.shape[weights.ndim - len(summed) :]
         picked = choose(weights.reshape(*weights.shape[: -len(summed)], -1))

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from functools import cached_property
 from string import ascii_lowercase, ascii_uppercase
 
 import numpy as np
 
 from bnlang.errors import TooLarge
-from bnlang.network import GaussianTable, Network, Variable
+from bnlang.network import GaussianTable, Network, NoisyOr, Variable
 from bnlang.network.factors import lower
 
-ROW = "#"  # the axis of a batch's rows
-LETTERS = ascii_uppercase + ascii_lowercase[:-1]  # what einsum takes, so a small network needs no other symbols
-SPARE_LETTER = "z"
-_FIRST_WIDE_SYMBOL = 256
+ROW = "z"  # the axis of a batch's rows
+LETTERS = ascii_uppercase + ascii_lowercase[:-1]  # the others that einsum takes
+_BEYOND_ASCII = 128
 
 Factor = tuple[str, np.ndarray]  # a symbol for each axis, and the values
 
@@ -29,6 +29,7 @@ class Lowered:
     def __init__(self, network: Network) -> None:
         network.require_tables()
         self.network = network
+        self._unused = _symbols(network)
         self.symbols: dict[str, str] = {}  # by name
         self.variables: dict[str, Variable] = {}  # this and the rest are by symbol
         self.sizes: dict[str, int] = {}  # of the discrete ones
@@ -75,10 +76,7 @@ class Lowered:
                 self.reals[symbol] = table
 
     def _add(self, name: str, parents: tuple[str, ...]) -> str:
-        index = len(self.symbols)
-        if index + _FIRST_WIDE_SYMBOL > sys.maxunicode:
-            raise TooLarge("a numeric query needs a network of at most 1,100,000 variables", "split the network")
-        symbol = LETTERS[index] if index < len(LETTERS) else chr(_FIRST_WIDE_SYMBOL + index)
+        symbol = next(self._unused)
         self.symbols[name] = symbol
         self.variables[symbol] = self.network.variables.get(name) or Variable.discrete(name, ("no", "yes"))
         self.families[symbol] = "".join(filter(self.varies, self.spell(parents))) + symbol
@@ -86,3 +84,12 @@ class Lowered:
         for member in self.families[symbol]:
             self.touching[member].append(symbol)
         return symbol
+
+
+def _symbols(network: Network) -> Iterator[str]:
+    """Letters if they go round, so that scopes are subscripts as they stand; otherwise none, so that none clash."""
+    links = sum(len(table.parents) for table in network.families if isinstance(table, NoisyOr))
+    count = len(network.variables) + links
+    if _BEYOND_ASCII + count > sys.maxunicode:
+        raise TooLarge("a numeric query needs a network of at most 1,100,000 variables", "split the network")
+    return iter(LETTERS) if count <= len(LETTERS) else map(chr, range(_BEYOND_ASCII, _BEYOND_ASCII + count))

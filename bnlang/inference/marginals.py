@@ -20,7 +20,7 @@ from bnlang.inference.standing import Standing
 from bnlang.queries import MarginalsQuery
 from bnlang.results import Distribution, Marginals, RealDistribution
 
-STANDING_CELLS = 3_000  # for each variable: below this, planning anew costs more than slicing the evidence saves
+STANDING_CELLS = 30_000  # for each variable: below this, planning anew costs more than slicing the evidence saves
 
 
 class Sweep:

@@ -26,6 +26,15 @@ class Order(NamedTuple):
     neighbours: Graph  # of each variable when its turn came
 
 
+class Schedule(NamedTuple):
+    turns: list[str]  # each a variable, or several that go in one step if that is small
+    rank: dict[str, int]  # each variable's turn: the last that names it
+
+    @classmethod
+    def of(cls, turns: list[str], first: int = 0) -> Schedule:
+        return cls(turns, {variable: index for index, turn in enumerate(turns, first) for variable in turn})
+
+
 def table_size(variable: str, graph: Graph, sizes: Mapping[str, int]) -> float:
     return math.prod(map(sizes.__getitem__, graph[variable]))
 
@@ -115,12 +124,12 @@ class EliminationTree:
                 self._above[home] = above
             self._home[variable] = home
             self._members[home] = self._members.get(home, "") + variable
-        self._clusters = [members[::-1] for members in reversed(self._members.values())]
+        self._clusters = Schedule.of([members[::-1] for members in reversed(self._members.values())])
 
-    def towards(self, target: str) -> list[str]:
+    def towards(self, target: str) -> Schedule:
         """Clusters in an order that ends at `target`, if there is one, and makes no wider table.
 
-        The stretch from the target to the tree's root comes again at the end, backwards: a later mention counts.
+        The stretch from the target to the tree's root comes again at the end, backwards.
         """
         path, passed = [], target
         while target:
@@ -128,7 +137,9 @@ class EliminationTree:
             above = self._above[home]
             path.append("".join([v for v in self._members[home] + above if v not in passed])[::-1])
             target, passed = above[:1], above
-        return self._clusters + path[::-1]
+        turns, rank = self._clusters
+        stretch = Schedule.of(path[::-1], len(turns))
+        return Schedule(turns + stretch.turns, rank | stretch.rank)
 
 
 def _interactions(scopes: Iterable[str]) -> Graph:

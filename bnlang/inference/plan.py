@@ -8,8 +8,9 @@ from math import prod
 
 from bnlang.errors import TooLarge
 from bnlang.inference.lowering import LETTERS, ROW
+from bnlang.inference.ordering import Schedule
 
-DIRECT_CELLS = 2_000  # up to here, one einsum call is quicker than arranging matrices
+DIRECT_CELLS = 5_000  # up to here, one einsum call is quicker than arranging matrices
 _WHOLE_CELLS = 2_500  # cells times operands: a query this small is one step
 _MOST_OPERANDS = 12
 _SMALL_CELLS = 2 * DIRECT_CELLS // _MOST_OPERANDS
@@ -50,8 +51,9 @@ class Shapes(dict[tuple[str, str | None, str], tuple[str, str, int]]):
             if ROW in output:
                 output = output.replace(ROW, "") + ROW
         subscripts = f"{terms}->{output}"
-        if ROW in joint or not joint.isascii():
-            subscripts = subscripts.translate(str.maketrans(joint, LETTERS[: len(joint)]))
+        if not joint.isascii():
+            for variable, letter in zip(joint, LETTERS):
+                subscripts = subscripts.replace(variable, letter)
         if len(self) > _MOST_SHAPES:
             self.clear()
         shape = self[key] = output, subscripts, prod(map(self.sizes.__getitem__, joint))
@@ -103,24 +105,19 @@ class Plan:
         scopes.append(result)
         return len(scopes) - 1
 
-    def eliminate(self, order: Sequence[str], keep: str, maximised: Collection[str] = ()) -> Plan:
-        """Bucket elimination (Dechter 1999), which leaves the last slot over `keep`.
-
-        Each entry of `order` is a variable, or several that go in one step if that is small. Maximised ones come last.
-        """
-        scopes, last = self.scopes, len(order)
-        rank = {variable: index for index, variables in enumerate(order) for variable in variables}
-        rank.update(dict.fromkeys(keep, last))
+    def eliminate(self, order: Schedule, keep: str, maximised: Collection[str] = ()) -> Plan:
+        """Bucket elimination (Dechter 1999), which leaves the last slot over `keep`. Maximised variables come last."""
+        scopes, last = self.scopes, len(order.turns)
+        rank = order.rank | dict.fromkeys(keep, last)
         rank_of = rank.__getitem__
         buckets: defaultdict[int, list[int]] = defaultdict(list)
         for slot, scope in enumerate(scopes):
             buckets[min(map(rank_of, scope)) if scope else last].append(slot)
-        for index, variables in enumerate(order):
-            if index in buckets:
-                if variables in maximised:
-                    self.first_max = min(self.first_max, len(scopes))
-                for slot in self._empty(buckets[index], variables):
-                    buckets[min(map(rank_of, scopes[slot])) if scopes[slot] else last].append(slot)
+        for index in filter(buckets.__contains__, range(last)):
+            if order.turns[index] in maximised:
+                self.first_max = min(self.first_max, len(scopes))
+            for slot in self._empty(buckets[index], order.turns[index]):
+                buckets[min(map(rank_of, scopes[slot])) if scopes[slot] else last].append(slot)
         if not self.steps or len(buckets[last]) > 1 or scopes[-1] != keep:
             self.add(buckets[last], keep)
         return self

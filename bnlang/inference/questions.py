@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from bnlang.inference.elimination import FOLD_AT, Elimination, Outcome
+from bnlang.inference.elimination import Elimination, Outcome
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.possibility import Doubt, doubts
 from bnlang.inference.pruning import ancestry, connected
+
+_REUSED = 2  # askings after which a question is likely to come again
+_COUNT_BYTES = 300
 
 
 class Question:
@@ -40,19 +43,25 @@ class Question:
 
 
 def prepared(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, Elimination]:
-    """The elimination that leaves these discrete targets, less the observed ones; from the cache if it is there."""
+    """The elimination that leaves these discrete targets, less the observed ones. One that comes again is kept."""
     key = targets, evidence.pattern
-    found = engine.compiled.get(key)
-    if not isinstance(found, tuple):
+    asked = engine.compiled.get(key, 0)
+    if isinstance(asked, tuple):
+        return asked
+    latest_key, found = engine.latest
+    if latest_key != key:
         question = Question(engine, targets, evidence)
         keep = "".join([target for target in targets if target not in evidence.states])
-        elimination = Elimination(engine, question.owners, evidence, keep, order=question.order)
-        found = engine.keep(key, (question, elimination), elimination.size)
-    return found
+        found = question, Elimination(engine, question.owners, evidence, keep, order=question.order)
+        engine.latest = key, found
+    if asked < _REUSED:
+        engine.keep(key, asked + 1, _COUNT_BYTES)
+        return found
+    return engine.keep(key, (found[0], found[1].folded(evidence)), found[1].size)
 
 
 def is_new(engine: Engine, targets: str, evidence: Evidence) -> bool:
-    """Count one more asking of this question, and tell whether it is still too few to be worth a plan of its own."""
+    """Count one more asking of a question that has another way, and tell whether a plan of its own would not yet pay."""
     key = targets, evidence.pattern
     asked = engine.compiled.get(key, 0)
-    return isinstance(asked, int) and engine.keep(key, asked + 1, 300) < FOLD_AT
+    return isinstance(asked, int) and engine.keep(key, asked + 1, _COUNT_BYTES) <= 4 * _REUSED

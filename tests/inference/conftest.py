@@ -1,6 +1,6 @@
 import pytest
 
-from bnlang.inference import elimination, execution, plan, possibility, standing
+from bnlang.inference import execution, plan, possibility, questions, standing
 
 
 @pytest.fixture(params=["as it is", "matrices", "logs", "matrices in logs"])
@@ -16,4 +16,4 @@ def route(request, monkeypatch):
     if "logs" in request.param:
         for module in ("elimination", "batches", "distributions", "marginals", "most_probable"):
             monkeypatch.setattr(f"bnlang.inference.{module}.TRUSTED", float("inf"))
-    monkeypatch.setattr(elimination, "FOLD_AT", 2)
+    monkeypatch.setattr(questions, "_REUSED", 1)
