@@ -84,8 +84,8 @@ def matrix_frame(matrix: np.ndarray, names: Sequence[str], others: Mapping[str, 
     if matrix.dtype.kind == "f":
         matrix = matrix.astype(float, copy=False)
         flat = matrix.ravel("K")
-        # NaN and infinity survive a product, which is the fastest pass there is. An overflow only costs the short cut.
-        ready: Iterable[Cells] = map(Finite, matrix.T) if np.vdot(flat, flat) < np.inf else matrix.T
+        # NaN and infinity survive a product, and einsum's wakes no BLAS threads. An overflow only costs the short cut.
+        ready: Iterable[Cells] = map(Finite, matrix.T) if np.einsum("i,i", flat, flat) < np.inf else matrix.T
     elif matrix.dtype.kind in "iu" and matrix.dtype.isnative:
         narrow = _narrowed(matrix) if len(matrix) > FEW else None
         ready = matrix.T if narrow is None else narrow

@@ -17,7 +17,7 @@ from bnlang.inference.contraction import LOGS, PLAIN, Arithmetic
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import logs_of
 from bnlang.inference.execution import TRUSTED, run
-from bnlang.inference.folding import fold
+from bnlang.inference.folding import FOLDING_BYTES, fold
 from bnlang.inference.gaussians import Equations
 from bnlang.inference.lowering import ROW, Factor, Lowered
 from bnlang.inference.ordering import Schedule
@@ -26,7 +26,7 @@ from bnlang.threads import MOST_WORKERS, WORKERS, in_parallel
 
 Columns = Mapping[str, np.ndarray]
 
-_CACHE_CELLS = 2**17  # for what one step works on
+_CACHE_CELLS = 2**20  # for what one step works on: less would suit the cache, but threads then queue for Python
 _CHUNK_CELLS = 2**21  # for all that a chunk holds at once
 _FEWEST_ROWS, _MOST_ROWS = 32, 2**14
 
@@ -168,7 +168,7 @@ class Batch:
         plan = engine.plan(scopes, variables, self.keep, shapes=self.shapes, runs=runs, stepwise=True)
         self.careful = self.quick = Program(gathers, plan)
         self.fit(plan)
-        if not holds_slots and rows >= 64:
+        if not holds_slots and rows >= 64 and engine.max_memory >= FOLDING_BYTES:
             self.quick = self._folded(factors, min(rows, 2**15))
 
     def table(self, owner: str, values: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ import numpy as np
 # What numpy.einsum calls in the end. Its wrapper would take as long again as a small step.
 from numpy._core.multiarray import c_einsum
 
+from bnlang.inference.plan import DIRECT_CELLS
+
 Kernel = Callable[..., np.ndarray]
 
 _SAFE_LOG = -700.0  # e to this power is still a normal float
@@ -53,24 +55,28 @@ def _pairing(subscripts: str, shapes: tuple[tuple[int, ...], ...], strides: tupl
     None if a summed variable is in one operand alone.
     """
     left, right, output = subscripts.replace("->", ",").split(",")
-    if not set(left) ^ set(right) <= set(output):
-        return None
-    size = dict(zip(left + right, shapes[0] + shapes[1]))
-    stored = [letter for _, letter in sorted(zip(strides, left), reverse=True)]
-    stack = [letter for letter in stored if letter in right and letter in output]
-    rows = [letter for letter in stored if letter not in right]
-    inner = [letter for letter in stored if letter not in output]
-    columns = [letter for letter in right if letter not in left]
-    inner_first = bool(rows and inner) and stored.index(inner[-1]) < stored.index(rows[-1])
+    stack = rows = inner = last = ""
+    for _, last in sorted(zip(strides, left), reverse=True):
+        if last not in right:
+            rows += last
+        elif last in output:
+            stack += last
+        else:
+            inner += last
+    columns = "".join([letter for letter in right if letter not in left])
     product = stack + columns + rows
+    if len(product) != len(output):
+        return None
+    size = dict(zip(left + right, shapes[0] + shapes[1])).__getitem__
+    inner_first = last in rows
     return _Pairing(
-        [left.index(letter) for letter in stack + (inner + rows if inner_first else rows + inner)],
-        [right.index(letter) for letter in stack + inner + columns],
-        tuple(prod(map(size.__getitem__, group)) for group in (stack, rows, inner, columns)),  # type: ignore[arg-type]
+        [*map(left.index, stack + (inner + rows if inner_first else rows + inner))],
+        [*map(right.index, stack + inner + columns)],
+        (prod(map(size, stack)), prod(map(size, rows)), prod(map(size, inner)), prod(map(size, columns))),
         inner_first,
-        [size[letter] for letter in product],
-        [product.index(letter) for letter in output],
-        size[stored[-1]] if stored else 1,
+        [*map(size, product)],
+        [*map(product.index, output)],
+        size(last) if last else 1,
     )
 
 
@@ -100,6 +106,25 @@ def _sum_product(subscripts: str, *operands: np.ndarray) -> np.ndarray:
         return c_einsum(subscripts, *operands)
     left, right = pairing.matrices(left, right)
     return pairing.result(right.swapaxes(1, 2) @ left.swapaxes(1, 2))
+
+
+def sum_product_of_slices(subscripts: str, *operands: np.ndarray) -> np.ndarray:
+    """For operands that may have been cut to length 1 along some axes, and so be small after all."""
+    if len(operands) == 2 and operands[0].size * operands[1].size > DIRECT_CELLS:
+        left, right = operands
+        squeezed, shape, cells = _squeezing(subscripts, left.shape, right.shape)
+        if cells > DIRECT_CELLS:
+            return _sum_product(squeezed, left.squeeze(), right.squeeze()).reshape(shape)
+    return c_einsum(subscripts, *operands)
+
+
+@lru_cache(maxsize=8192)
+def _squeezing(subscripts: str, *shapes: tuple[int, ...]) -> tuple[str, list[int], int]:
+    *terms, output = subscripts.replace("->", ",").split(",")
+    left, right = ({letter: size for letter, size in zip(*pair) if size > 1} for pair in zip(terms, shapes))
+    sizes = left | right
+    squeezed = f"{''.join(left)},{''.join(right)}->{''.join([letter for letter in output if letter in sizes])}"
+    return squeezed, [sizes.get(letter, 1) for letter in output], prod(sizes.values())
 
 
 def _aligned(subscripts: str, operands: tuple[np.ndarray, ...]) -> tuple[list[np.ndarray], tuple[int, ...]]:

@@ -14,13 +14,13 @@ from bnlang.inference.evidence import Evidence
 from bnlang.inference.execution import TRUSTED, normalised
 from bnlang.inference.gaussians import Solution
 from bnlang.inference.plan import check_memory
-from bnlang.inference.questions import Question, is_new, prepared
+from bnlang.inference.questions import Question, prepared, reused
 from bnlang.inference.standing import Standing
 from bnlang.queries import DistributionQuery
 from bnlang.results import Distribution, RealDistribution
 
 _MOST_AXES = 50
-_STANDING_CELLS = 200  # for each variable: above this, pruning saves more than planning costs
+_FEW_VARIABLES = 500  # in a larger network one target's share is so small that a plan of its own is quicker
 
 
 def quick_posterior(engine: Engine, name: Any, labels: Any) -> Distribution | None:
@@ -74,11 +74,12 @@ def mixture(
 
 
 def _conditional(engine: Engine, targets: str, evidence: Evidence, given: int = 0) -> np.ndarray:
-    if len(targets) == 1 and not given and targets not in evidence.states and is_new(engine, targets, evidence):
-        standing = Standing.of(engine, evidence, _STANDING_CELLS)
+    found = reused(engine, targets, evidence)
+    if not found and len(targets) == 1 and not given and targets not in evidence.states:
+        standing = Standing.of(engine, evidence) if len(engine.lowered.sizes) <= _FEW_VARIABLES else None
         if standing and (whole := total(values := standing.joints(targets, evidence.states)[0])) > TRUSTED:
             return values / whole
-    question, elimination = prepared(engine, targets, evidence)
+    question, elimination = found or prepared(engine, targets, evidence)
     if given:
         return _by_rows(question, elimination, evidence, given)
     outcome = elimination.run(evidence)

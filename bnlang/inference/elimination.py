@@ -17,14 +17,14 @@ from bnlang.inference.contraction import LOGS, PLAIN, Arithmetic
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence, logs_of
 from bnlang.inference.execution import TRUSTED, run
-from bnlang.inference.folding import fold
+from bnlang.inference.folding import FOLDING_BYTES, fold
 from bnlang.inference.lowering import Factor
 from bnlang.inference.ordering import Schedule
 from bnlang.inference.plan import Plan, check_memory
 from bnlang.inference.tracing import trace
 
 _ALL = repeat(slice(None))
-_FOLD_BUDGET = 4096  # cells
+_FOLD_BUDGET = 2**16  # cells
 
 
 class Outcome(NamedTuple):
@@ -121,7 +121,7 @@ class Elimination:
     def folded(self, evidence: Evidence) -> Elimination:
         """The same, with the work done ahead that new states of the same variables would repeat."""
         engine, order = self.engine, self.plan.order
-        if not order or evidence.weights or self.likelihoods or self.plan.cost * 32 > engine.max_memory:
+        if not order or evidence.weights or self.likelihoods or engine.max_memory < FOLDING_BYTES:
             return self
         factors, left = fold(self.factors, order, evidence.states, engine.shapes, _FOLD_BUDGET)
         plan, other = Plan(_unobserved(factors, evidence), engine.shapes), copy.copy(self)
@@ -187,9 +187,13 @@ class Elimination:
 
 
 def _unobserved(factors: list[Factor], evidence: Evidence) -> list[str]:
-    if not factors:
-        return []
-    return ",".join([axes for axes, _ in factors]).translate(dict.fromkeys(map(ord, evidence.states))).split(",")
+    scopes = ",".join([axes for axes, _ in factors])
+    if len(evidence.states) > 50:
+        scopes = scopes.translate(dict.fromkeys(map(ord, evidence.states)))
+    else:  # a pass for each, but ten times as fast
+        for variable in evidence.states:
+            scopes = scopes.replace(variable, "")
+    return scopes.split(",") if factors else []
 
 
 def _sliced(factors: list[Factor], plan: Plan, evidence: Evidence) -> list[Any]:

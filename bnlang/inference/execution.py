@@ -24,14 +24,14 @@ def run(plan: Plan, slots: Slots, arithmetic: Arithmetic = PLAIN, frees: bool = 
     """Fill the slot of each step, and return the last. Unless it `frees` them, all slots stay for a way back."""
     small, large = arithmetic.sums
     first_max = plan.first_max
-    slot = plan.leaves
+    slot, operand = plan.leaves, slots.__getitem__
     for inputs, subscripts, cells in plan.steps:
         if slot == first_max:
             small, large = arithmetic.maxima
         if cells <= DIRECT_CELLS:
-            slots[slot] = small(subscripts, *[slots[one] for one in inputs])
+            slots[slot] = small(subscripts, *map(operand, inputs))
         else:
-            slots[slot] = large(subscripts, *[slots[one] for one in inputs])
+            slots[slot] = large(subscripts, *map(operand, inputs))
             if frees:
                 for one in inputs:
                     slots[one] = None

@@ -6,18 +6,20 @@ observed variable, and are sliced like any table.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from math import prod
 
 from bnlang.inference.execution import run
 from bnlang.inference.lowering import Factor
 from bnlang.inference.plan import Plan, Shapes
 
+FOLDING_BYTES = 2**28  # more than it ever takes
+_ALL_CELLS = 2**23  # shared among the factors
 _LARGEST_CONSTANT = 2**19  # cells, for a table that no evidence reaches
 
 
 def fold(
-    factors: Iterable[Factor],
+    factors: Sequence[Factor],
     order: Sequence[str],
     observed: Collection[str],
     shapes: Shapes,
@@ -25,7 +27,8 @@ def fold(
     moving: str = "",
 ) -> tuple[list[Factor], list[str]]:
     """Fewer factors with the same sum, and what is left of the order. `moving` variables are in other factors too."""
-    sizes = shapes.sizes
+    sizes, share = shapes.sizes, _ALL_CELLS // (len(factors) + 1)
+    budget = min(budget, share)
     rank = {variable: index for index, variable in enumerate(order)}
     buckets: list[list[Factor]] = [[] for _ in range(len(order) + 1)]
 
@@ -38,7 +41,7 @@ def fold(
     for variable, bucket in zip(order, buckets):
         joint = "".join(dict.fromkeys("".join([axes for axes, _ in bucket])))
         rest = joint.replace(variable, "")
-        limit = _LARGEST_CONSTANT if not any(one in observed for one in rest) else budget
+        limit = min(_LARGEST_CONSTANT, 4 * share) if not any(one in observed for one in rest) else budget
         if variable not in blocked and len(rest) < 30 and prod(map(sizes.__getitem__, rest)) <= limit:
             place(_contracted(bucket, rest, shapes))
         else:

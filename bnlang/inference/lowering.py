@@ -34,6 +34,7 @@ class Lowered:
         self.variables: dict[str, Variable] = {}  # this and the rest are by symbol
         self.sizes: dict[str, int] = {}  # of the discrete ones
         self.families: dict[str, str] = {}
+        self.parents: dict[str, tuple[str, ...]] = {}  # quicker to walk than a string, whose characters are made anew
         self.touching: dict[str, list[str]] = {}  # the owners of the families that a variable is in
         self.factors: dict[str, Factor] = {}  # of the discrete ones
         self.reals: dict[str, GaussianTable] = {}
@@ -79,7 +80,8 @@ class Lowered:
         symbol = next(self._unused)
         self.symbols[name] = symbol
         self.variables[symbol] = self.network.variables.get(name) or Variable.discrete(name, ("no", "yes"))
-        self.families[symbol] = "".join(filter(self.varies, self.spell(parents))) + symbol
+        self.parents[symbol] = tuple(filter(self.varies, map(self.symbols.__getitem__, parents)))
+        self.families[symbol] = "".join(self.parents[symbol]) + symbol
         self.touching[symbol] = []
         for member in self.families[symbol]:
             self.touching[member].append(symbol)

@@ -20,8 +20,6 @@ from bnlang.inference.standing import Standing
 from bnlang.queries import MarginalsQuery
 from bnlang.results import Distribution, Marginals, RealDistribution
 
-STANDING_CELLS = 30_000  # for each variable: below this, planning anew costs more than slicing the evidence saves
-
 
 class Sweep:
     """A plan for the posteriors of many variables: arrays for discrete ones, and (mean, sd) for real ones."""
@@ -72,7 +70,7 @@ def marginals(engine: Engine, query: MarginalsQuery) -> Marginals:
 
 def posteriors(engine: Engine, targets: str, evidence: Evidence) -> dict[str, Any]:
     """At least these unobserved variables' posteriors. If they do not fit in one plan, each half prunes its own."""
-    if standing := Standing.of(engine, evidence, STANDING_CELLS):
+    if standing := Standing.of(engine, evidence):
         joints = standing.joints(targets, evidence.states)
         if total(joints[0]) > TRUSTED:
             return _normalised(targets, joints)

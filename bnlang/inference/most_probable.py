@@ -11,7 +11,6 @@ from bnlang.inference.elimination import Elimination
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.execution import TRUSTED, trace_back
-from bnlang.inference.marginals import STANDING_CELLS
 from bnlang.inference.questions import Question
 from bnlang.inference.standing import Standing
 from bnlang.queries import MapQuery
@@ -31,8 +30,8 @@ def most_probable(engine: Engine, query: MapQuery) -> MostProbable:
             raise BnError(f"{name} is real, so none of its values has a probability", f"ask P({name}) for its mean")
     targets = lowered.spell(names)
     everything = query.variables is None and not lowered.helpers
-    standing = Standing.of(engine, evidence, STANDING_CELLS) if everything else None
-    if standing and (whole := standing.joints("", evidence.states)[0]) > TRUSTED:
+    standing = Standing.of(engine, evidence) if everything else None
+    if standing and (whole := standing.joints("", evidence.states)[0].item()) > TRUSTED:
         maximising, log_whole = standing.elimination.all_by(maximum=True), math.log(whole)
         best = maximising.run(evidence.weighing(lowered, evidence.states))
     else:

@@ -39,7 +39,7 @@ class Shapes(dict[tuple[str, str | None, str], tuple[str, str, int]]):
 
     def __missing__(self, key: tuple[str, str | None, str]) -> tuple[str, str, int]:
         terms, output, without = key
-        joint = "".join(dict.fromkeys(terms)).replace(",", "")
+        joint = "".join(dict.fromkeys(terms.replace(",", "")))
         if len(joint) > 50:
             if len(without) > 1:
                 return "", "", 1 << 62  # to be tried again, a variable at a time
@@ -90,7 +90,7 @@ class Plan:
     def add(self, inputs: Sequence[int], output: str | None = None, without: str = "") -> int:
         """Append the contraction of these slots to `output`, or else to their variables less those `without`."""
         scopes = self.scopes
-        terms = ",".join([scopes[slot] for slot in inputs])
+        terms = ",".join(map(scopes.__getitem__, inputs))
         result, subscripts, cells = self.shapes[terms, output, without]
         if cells > _SMALL_CELLS or len(inputs) > _MOST_OPERANDS:
             if len(inputs) > 2 and (cells * len(inputs) > 2 * DIRECT_CELLS or len(inputs) > _MOST_OPERANDS):
@@ -109,34 +109,38 @@ class Plan:
         """Bucket elimination (Dechter 1999), which leaves the last slot over `keep`. Maximised variables come last."""
         scopes, last = self.scopes, len(order.turns)
         rank = order.rank | dict.fromkeys(keep, last)
-        rank_of = rank.__getitem__
+        rank_of, scope_of, shapes = rank.__getitem__, scopes.__getitem__, self.shapes
         buckets: defaultdict[int, list[int]] = defaultdict(list)
         for slot, scope in enumerate(scopes):
             buckets[min(map(rank_of, scope)) if scope else last].append(slot)
         for index in filter(buckets.__contains__, range(last)):
-            if order.turns[index] in maximised:
+            variables, bucket = order.turns[index], buckets[index]
+            if variables in maximised:
                 self.first_max = min(self.first_max, len(scopes))
-            for slot in self._empty(buckets[index], order.turns[index]):
+            scope, subscripts, cells = shapes[",".join(map(scope_of, bucket)), None, variables]
+            if cells * (len(bucket) + 2) <= _WHOLE_CELLS and len(bucket) <= _MOST_OPERANDS:  # `add`, in line: most are
+                self.eliminated[slot := len(scopes)] = variables
+                self.steps.append((bucket, subscripts, cells))
+                self.cost += cells
+                scopes.append(scope)
+                buckets[min(map(rank_of, scope)) if scope else last].append(slot)
+                continue
+            for slot in self._one_by_one(bucket, variables):
                 buckets[min(map(rank_of, scopes[slot])) if scopes[slot] else last].append(slot)
         if not self.steps or len(buckets[last]) > 1 or scopes[-1] != keep:
             self.add(buckets[last], keep)
         return self
 
-    def _empty(self, bucket: list[int], variables: str) -> list[int]:
+    def _one_by_one(self, bucket: list[int], variables: str) -> list[int]:
         """Eliminate these variables from these slots, and return the slots that are left."""
         scopes = self.scopes
-        if len(variables) > 1:
-            cells = self.shapes[",".join([scopes[slot] for slot in bucket]), None, variables][2]
-            if cells * (len(bucket) + 2) > _WHOLE_CELLS:
-                for variable in variables:
-                    if holders := [slot for slot in bucket if variable in scopes[slot]]:
-                        bucket = [slot for slot in bucket if variable not in scopes[slot]] + self._empty(
-                            holders, variable
-                        )
-                return bucket
-        slot = self.add(bucket, None, variables)
-        self.eliminated[slot] = variables
-        return [slot]
+        for variable in variables:
+            holders = [slot for slot in bucket if variable in scopes[slot]] if len(variables) > 1 else bucket
+            if holders:
+                bucket = [slot for slot in bucket if variable not in scopes[slot]] if len(holders) < len(bucket) else []
+                bucket.append(self.add(holders, None, variable))
+                self.eliminated[bucket[-1]] = variable
+        return bucket
 
     def in_one_step(self, variables: Sequence[str], keep: str) -> Plan | None:
         """The whole elimination as one call, if it is tiny."""
@@ -168,13 +172,17 @@ class Plan:
             alike.setdefault(frozenset(self.scopes[slot]), []).append(slot)
         if len(alike) == 1:
             return [self._product(inputs[:-1]), inputs[-1]]
-        waiting = [(self.cells(scope), self._product(slots), scope) for scope, slots in alike.items()]
+        size = self.sizes.__getitem__
+        waiting = [
+            (prod(map(size, scope)), self._product(slots) if len(slots) > 1 else slots[0], scope)
+            for scope, slots in alike.items()
+        ]
         while len(waiting) > 2:
             waiting.sort(reverse=True)
             _, slot, scope = waiting.pop()
-            near = range(max(len(waiting) - 8, 0), len(waiting))
-            cells, partner = min((self.cells(scope | waiting[index][2]), index) for index in near)
-            _, other, others = waiting.pop(partner)
+            growth = [other[0] * prod(map(size, scope - other[2])) for other in waiting[-8:]]
+            cells = min(growth)
+            _, other, others = waiting.pop(growth.index(cells) - len(growth))
             waiting.append((cells, self.add([other, slot]), scope | others))
         return [slot for _, slot, _ in waiting]
 

@@ -6,7 +6,6 @@ Such a part can rule the evidence out only through a zero in an observed variabl
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import cached_property
 
 import numpy as np
 
@@ -18,17 +17,19 @@ from bnlang.inference.lowering import Lowered
 from bnlang.inference.pruning import ancestry, connected
 
 _WITNESSES = 2048
-_WITNESSED_SIZES = range(64, 2000)  # variables: a smaller network is quick to check, and a larger one slow to sample
+_MOST_WITNESSED = 2000  # variables: a larger network would be slow to sample
 
 
 class Doubt:
     """Some families, linked by unknown variables, and the observed ones that they mention."""
 
     def __init__(self, engine: Engine, owners: str, evidence: Evidence) -> None:
-        self.engine, self.owners, self._evidence = engine, owners, evidence
+        self.engine, self.owners = engine, owners
+        self._elimination: Elimination | None = None
+        self._runs = 0
         members = dict.fromkeys("".join([engine.lowered.families[owner] for owner in owners]))
         self.observed = [member for member in members if member in evidence.states]
-        self._may_be_witnessed = len(engine.lowered.sizes) in _WITNESSED_SIZES and members.keys().isdisjoint(
+        self._may_be_witnessed = len(engine.lowered.sizes) <= _MOST_WITNESSED and members.keys().isdisjoint(
             evidence.weights
         )
 
@@ -41,11 +42,10 @@ class Doubt:
                 agrees &= samples[variable] == evidence.states[variable]
             if agrees[agrees.argmax()]:
                 return True
-        return self._elimination.run(evidence).log_total > -np.inf
-
-    @cached_property
-    def _elimination(self) -> Elimination:
-        return Elimination(self.engine, self.owners, self._evidence)
+        elimination = self._elimination or Elimination(self.engine, self.owners, evidence)
+        self._runs += 1
+        self._elimination = elimination.folded(evidence) if self._runs == 3 else elimination
+        return elimination.run(evidence).log_total > -np.inf
 
 
 def doubts(engine: Engine, doubtful: list[str], evidence: Evidence) -> dict[str, Doubt]:

@@ -9,13 +9,15 @@ from bnlang.inference.lowering import Lowered
 
 def ancestry(lowered: Lowered, starts: Iterable[str], cut: Iterable[str] = ()) -> set[str]:
     """The starts and their ancestors, going no further than `cut` and leaving it out. Other families sum to 1."""
-    family = lowered.families.__getitem__
-    found = set(cut)
-    level = set(starts) - found
-    while level:
-        found |= level
-        level = set("".join(map(family, level))) - found
-    return found.difference(cut)
+    parents, found = lowered.parents, set(cut)
+    waiting = list(set(starts) - found)
+    found.update(waiting)
+    for variable in waiting:
+        for parent in parents[variable]:
+            if parent not in found:
+                found.add(parent)
+                waiting.append(parent)
+    return set(waiting)
 
 
 def connected(lowered: Lowered, targets: str, known: str, candidates: set[str]) -> tuple[str, list[str]]:
@@ -23,7 +25,7 @@ def connected(lowered: Lowered, targets: str, known: str, candidates: set[str]) 
 
     Both come nearest first. The families are taken out of `candidates`: the rest only scale the answer.
     """
-    touching, families = lowered.touching, lowered.families
+    touching, parents = lowered.touching, lowered.parents
     seen = set(known)
     free = [target for target in targets if target not in seen]
     seen.update(free)
@@ -33,8 +35,11 @@ def connected(lowered: Lowered, targets: str, known: str, candidates: set[str]) 
             if owner in candidates:
                 candidates.remove(owner)
                 owners.append(owner)
-                for member in families[owner]:
-                    if member not in seen:
-                        seen.add(member)
-                        free.append(member)
+                if owner not in seen:
+                    seen.add(owner)
+                    free.append(owner)
+                for parent in parents[owner]:
+                    if parent not in seen:
+                        seen.add(parent)
+                        free.append(parent)
     return "".join(owners), free

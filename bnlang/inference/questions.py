@@ -11,6 +11,7 @@ from bnlang.inference.possibility import Doubt, doubts
 from bnlang.inference.pruning import ancestry, connected
 
 _REUSED = 2  # askings after which a question is likely to come again
+_PATIENCE = 100  # more askings, over the number of variables: on a tiny network a plan of its own saves little
 _COUNT_BYTES = 300
 
 
@@ -42,26 +43,25 @@ class Question:
                 raise evidence.impossible(lowered)
 
 
-def prepared(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, Elimination]:
-    """The elimination that leaves these discrete targets, less the observed ones. One that comes again is kept."""
+def reused(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, Elimination] | None:
+    """A folded elimination for a question that keeps coming. Until it has, this only counts the asking."""
     key = targets, evidence.pattern
     asked = engine.compiled.get(key, 0)
     if isinstance(asked, tuple):
         return asked
-    latest_key, found = engine.latest
-    if latest_key != key:
+    if asked < _REUSED + _PATIENCE // (len(engine.lowered.symbols) + 1):
+        engine.keep(key, asked + 1, _COUNT_BYTES)
+        return None
+    question, elimination = prepared(engine, targets, evidence)
+    return engine.keep(key, (question, elimination.folded(evidence)), elimination.size)
+
+
+def prepared(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, Elimination]:
+    """The elimination that leaves these discrete targets, less the observed ones."""
+    key, (latest_key, found) = (targets, evidence.pattern), engine.latest
+    if key != latest_key:
         question = Question(engine, targets, evidence)
         keep = "".join([target for target in targets if target not in evidence.states])
         found = question, Elimination(engine, question.owners, evidence, keep, order=question.order)
         engine.latest = key, found
-    if asked < _REUSED:
-        engine.keep(key, asked + 1, _COUNT_BYTES)
-        return found
-    return engine.keep(key, (found[0], found[1].folded(evidence)), found[1].size)
-
-
-def is_new(engine: Engine, targets: str, evidence: Evidence) -> bool:
-    """Count one more asking of a question that has another way, and tell whether a plan of its own would not yet pay."""
-    key = targets, evidence.pattern
-    asked = engine.compiled.get(key, 0)
-    return isinstance(asked, int) and engine.keep(key, asked + 1, _COUNT_BYTES) <= 4 * _REUSED
+    return found

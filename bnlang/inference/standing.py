@@ -1,87 +1,101 @@
-"""One plan that stands for every question about a network, where planning would cost more than it saves.
+"""One plan, forwards and back, that stands for every question about a network of modest width.
 
-Evidence goes in as zeros in the observed variables' tables. A step that none of them reaches keeps its first value.
+Planning a question would take longer than answering it. So evidence and pruning change only the arrays' shapes: an
+observed axis is cut to length 1, a barren table is a single 1, and einsum broadcasts them. A step that neither reaches
+keeps the value that it has under no evidence. Sets of tables, and of slots, are the bits of an integer.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import repeat
 from operator import or_
 from typing import Any
 
 import numpy as np
 
 from bnlang.inference.backward import Backward
-from bnlang.inference.contraction import PLAIN
+from bnlang.inference.contraction import Kernel, c_einsum, sum_product_of_slices
 from bnlang.inference.elimination import Elimination
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.plan import DIRECT_CELLS
 
 _MOST_VARIABLES = 2000
-_LARGEST_KEPT = 2**15  # cells of a step whose first value is worth its memory
-_ALWAYS = 1  # the bit of steps that have none
+_MOST_CELLS = 30_000  # for each variable: in a wider network, an order for the question at hand saves more
+_LARGEST_KEPT = 2**15  # cells of a step whose value under no evidence is worth its memory
+_ALL = repeat(slice(None))
+
+_Step = tuple[int, int, Kernel, str, Sequence[int]]  # the tables it depends on, its slot, and how to fill that
 
 
 class Standing:
     def __init__(self, engine: Engine) -> None:
-        sizes = engine.lowered.sizes
-        self.elimination = Elimination(engine, "".join(sizes), Evidence({}), holds_slots=True)
-        forward = self.elimination.plan
+        self.lowered = lowered = engine.lowered
+        self.elimination = Elimination(engine, "".join(lowered.sizes), Evidence({}), holds_slots=True)
+        forward, leaves = self.elimination.plan, self.elimination.positions
         backward = Backward(forward)
-        self._marginals = dict(zip(sizes, backward.marginals(sizes)))
-        self._total = len(forward.scopes) - 1
-        self._spike = np.zeros(2 * max(sizes.values()))  # each state's indicator is a window on this
-        self._spike[len(self._spike) // 2] = 1
-        # For each slot: its value under no evidence, and as bits, the tables that it depends on and the slots it needs.
-        self._slots: list[Any] = [values for _, values in self.elimination.factors]
-        reach, self._needs = [2 << leaf for leaf in range(forward.leaves)], [0] * forward.leaves
-        self._steps: list[tuple[Any, ...]] = []
+        self._answers = dict(zip(lowered.sizes, backward.marginals(lowered.sizes))) | {"": len(forward.scopes) - 1}
+        self._ancestry: dict[str, int] = {}
+        for variable, leaf in leaves.items():
+            self._ancestry[variable] = reduce(or_, map(self._ancestry.get, lowered.parents[variable]), 1 << leaf)
+        ones = [np.ones((1,) * axes) for axes in range(max(map(len, backward.scopes)) + 1)]
+        self._barren = [ones[len(scope)] for scope in backward.scopes]
+        self._resting: list[Any] = [values for _, values in self.elimination.factors]
+        self._steps: list[_Step] = []
+        reach, self._needs = [1 << leaf for leaf in range(forward.leaves)], [0] * forward.leaves
         for slot, step in enumerate([*forward.steps, None, *backward.steps], forward.leaves):
-            inputs, subscripts, cells = step or ((), "", 0)
-            kernel = PLAIN.sums[cells > DIRECT_CELLS]
-            reach.append(reduce(or_, [reach[one] for one in inputs], _ALWAYS * (cells > _LARGEST_KEPT)))
+            inputs, subscripts, cells = step or ((), "", 0)  # the seed, which is 1
+            kernel = sum_product_of_slices if cells > DIRECT_CELLS else c_einsum
+            reach.append(reduce(or_, [reach[one] for one in inputs], 0))
             self._needs.append(reduce(or_, [self._needs[one] for one in inputs], 1 << slot))
             self._steps.append((reach[slot], slot, kernel, subscripts, inputs))
-            if reach[slot] & _ALWAYS:
-                self._slots.append(None)
-            else:
-                self._slots.append(kernel(subscripts, *[self._slots[one] for one in inputs]) if step else np.ones(()))
-        self._steps_for: dict[str, list[tuple[Any, ...]]] = {}
+            operands = [self._resting[one] for one in inputs]
+            is_kept = cells <= _LARGEST_KEPT and not any(operand is None for operand in operands)
+            self._resting.append((kernel(subscripts, *operands) if step else ones[0]) if is_kept else None)
+        self._steps_for: dict[str, list[_Step]] = {}
 
     @staticmethod
-    def of(engine: Engine, evidence: Evidence, most_cells: int) -> Standing | None:
-        """The engine's own, if the evidence is all states and the network takes at most these cells a variable."""
+    def of(engine: Engine, evidence: Evidence) -> Standing | None:
+        """The engine's own, if the evidence is all states and the network suits."""
         lowered = engine.lowered
-        count = len(lowered.sizes)
         if lowered.centres or evidence.weights or evidence.intervened or engine.is_watched:
             return None
+        if standing := engine.compiled.get(Standing):
+            return standing
+        count = len(lowered.sizes)
         if not 0 < count <= _MOST_VARIABLES or not engine.tree:
             return None
-        if engine.tree.cost > min(most_cells * count, engine.max_memory / 64):
+        if engine.tree.cost > min(_MOST_CELLS * count, engine.max_memory / 64):
             return None
-        return engine.compiled.get(Standing) or engine.keep(Standing, Standing(engine), 0)
+        return engine.keep(Standing, Standing(engine), 0)
 
     def joints(self, targets: str, states: Mapping[str, int]) -> list[np.ndarray]:
-        """For each target, P(target, evidence) as a plain number; with no target, P(evidence)."""
-        wanted = [self._marginals[target] for target in targets] or [self._total]
+        """For each unobserved target, P(target, evidence) as a plain number; with no target, P(evidence)."""
+        wanted = [self._answers[target] for target in targets or [""]]
         steps = self._steps if len(targets) > 1 else self._steps_for.get(targets)
         if steps is None:
-            steps = self._steps_for[targets] = [step for step in self._steps if self._needs[wanted[0]] >> step[1] & 1]
-        slots, observed = self._clamped(states)
+            steps = self._steps_for[targets] = self._needed(wanted[0])
+        live = reduce(or_, map(self._ancestry.__getitem__, [*targets, *states]), 0)
+        slots, changed = self._barren.copy(), ~live
+        cut = {variable: slice(state, state + 1) for variable, state in states.items()}.get
+        touched = set().union(*map(self.lowered.touching.__getitem__, states))
+        for leaf, (axes, values) in enumerate(self.elimination.factors):
+            if live >> leaf & 1:
+                if axes[-1] in touched:
+                    values = values[tuple(map(cut, axes, _ALL))]
+                    changed |= 1 << leaf
+                slots[leaf] = values
+        resting = self._resting
         for reach, slot, kernel, subscripts, inputs in steps:
-            if reach & observed:
-                slots[slot] = kernel(subscripts, *[slots[one] for one in inputs])
+            if reach & live:
+                if reach & changed or resting[slot] is None:
+                    slots[slot] = kernel(subscripts, *map(slots.__getitem__, inputs))
+                else:
+                    slots[slot] = resting[slot]
         return [slots[slot] for slot in wanted]
 
-    def _clamped(self, states: Mapping[str, int]) -> tuple[list[Any], int]:
-        """The slots with the evidence in their leaves, and those leaves as bits."""
-        slots, observed = self._slots.copy(), _ALWAYS
-        positions, spike, middle = self.elimination.positions, self._spike, len(self._spike) // 2
-        for variable, state in states.items():
-            leaf = positions[variable]
-            table = slots[leaf]
-            slots[leaf] = table * spike[middle - state : middle - state + table.shape[-1]]
-            observed |= 2 << leaf
-        return slots, observed
+    def _needed(self, slot: int) -> list[_Step]:
+        bits = f"{self._needs[slot] >> self.elimination.plan.leaves:b}"[::-1]
+        return [step for step, bit in zip(self._steps, bits) if bit == "1"]

@@ -1,19 +1,21 @@
 import pytest
 
-from bnlang.inference import execution, plan, possibility, questions, standing
+from bnlang.inference import contraction, execution, plan, possibility, questions, standing
 
 
-@pytest.fixture(params=["as it is", "matrices", "logs", "matrices in logs"])
+@pytest.fixture(params=["as it is", "matrices", "standing matrices", "logs", "matrices in logs"])
 def route(request, monkeypatch):
     """Send small networks down the paths that otherwise only large ones or very unlikely evidence take."""
     if "matrices" in request.param:
-        for module in (plan, execution):
+        for module in (plan, execution, standing, contraction):
             monkeypatch.setattr(module, "DIRECT_CELLS", 0)
         monkeypatch.setattr(plan, "_WHOLE_CELLS", 0)
         monkeypatch.setattr(plan, "_SMALL_CELLS", 0)
-        monkeypatch.setattr(standing, "_MOST_VARIABLES", 0)
-        monkeypatch.setattr(possibility, "_WITNESSED_SIZES", range(100))
+        monkeypatch.setattr(standing, "_MOST_VARIABLES", 100 if "standing" in request.param else 0)
+        monkeypatch.setattr(standing, "_LARGEST_KEPT", 8)
+        monkeypatch.setattr(possibility, "_MOST_WITNESSED", 0)
     if "logs" in request.param:
         for module in ("elimination", "batches", "distributions", "marginals", "most_probable"):
             monkeypatch.setattr(f"bnlang.inference.{module}.TRUSTED", float("inf"))
     monkeypatch.setattr(questions, "_REUSED", 1)
+    monkeypatch.setattr(questions, "_PATIENCE", 0)
