@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, TooLarge
 
 if TYPE_CHECKING:
+    from bnlang.constructors import discover, from_arrays, load, loads
     from bnlang.interpreter import Interpreter
-    from bnlang.model import Model, discover, from_arrays, load, loads
+    from bnlang.model import Model
 
 __version__ = "0.1.0"
 
@@ -29,7 +30,8 @@ def __getattr__(name: str) -> Any:
     """The API is imported on first use, so that the command line is running before numpy loads."""
     if name not in __all__:
         raise AttributeError(f"module 'bnlang' has no attribute {name!r}")
-    return getattr(import_module("bnlang.interpreter" if name == "Interpreter" else "bnlang.model"), name)
+    module = {"Interpreter": "interpreter", "Model": "model"}.get(name, "constructors")
+    return getattr(import_module(f"bnlang.{module}"), name)
 
 
 def __dir__() -> list[str]:

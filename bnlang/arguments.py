@@ -20,6 +20,7 @@ from bnlang.network.tables import bad_rows, check_table_size, checked_prior, res
 from bnlang.queries import Finding, Observed, Weighted
 
 if TYPE_CHECKING:
+    from bnlang.data import Source
     from bnlang.learning.settings import Settings
 
 Names = str | Iterable[str]
@@ -103,6 +104,12 @@ def title(head: str, asked: Iterable[str | Finding], given: Iterable[str | Findi
     """A question as the language writes it."""
     left, right = (", ".join(one if isinstance(one, str) else one.text for one in side) for side in (asked, given))
     return f"{head}({left} | {right})" if right else f"{head}({left})"
+
+
+def source(data: Any, sheet: str | None = None, encoding: str | None = None) -> Source:
+    from bnlang.data import open_source
+
+    return open_source(data, sheet=sheet, encoding=encoding)
 
 
 def settings(given: Mapping[str, Any]) -> Settings:

@@ -94,6 +94,11 @@ def listing(names: Collection[object], most: int = 12) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def in_bytes(count: int) -> str:
+    power = min(max(count.bit_length() - 1, 0) // 10, 4)
+    return f"{min(count, 10**300) / 1024**power:.4g} {('bytes', 'KB', 'MB', 'GB', 'TB')[power]}"
+
+
 def clipped(text: str, most: int = 60) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 

@@ -6,8 +6,7 @@ Folders that need pyarrow, Graphviz or matplotlib are imported where they are us
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -212,32 +211,40 @@ class Model:
 
         chosen = arguments.settings(settings)
         start = arguments.with_estimators(self.network, alpha, bdeu, variance)
-        network = learn(start, _source(data, sheet, encoding), chosen)
-        return self._with(network=network, replaced=self.replaced if chosen.update else self._lost_in(network))
+        return self.relearned(learn(start, arguments.source(data, sheet, encoding), chosen), chosen.update)
+
+    def relearned(self, network: Network, is_update: bool, comments: Mapping[str, Any] | None = None) -> Model:
+        """This model's text with a learned network, and a record of the written tables whose numbers that loses."""
+        replaced = self.replaced
+        if not is_update and (self.document or self.path):
+            written = (self.document.network if self.document else self.network).families
+            lost = (table for table in written if network.tables.get(table.children[0]) is not table)
+            replaced = tuple(repr(table) for table in lost if not isinstance(table, OpenTable))
+        return self._with(network=network, replaced=replaced, comments=comments or self.comments)
 
     def predict_proba(self, data: Any, target: str, *, unknown: str = "error", **reading: Any) -> np.ndarray:
         """The target's distribution for each row, as an array of rows by states."""
         from bnlang.learning.prediction import predict_proba
 
-        return predict_proba(self.engine, _source(data, **reading), target, unknown)
+        return predict_proba(self.engine, arguments.source(data, **reading), target, unknown)
 
     def predict(self, data: Any, target: str, *, unknown: str = "error", **reading: Any) -> np.ndarray:
         """The target's most probable state for each row."""
         from bnlang.learning.prediction import predict
 
-        return predict(self.engine, _source(data, **reading), target, unknown)
+        return predict(self.engine, arguments.source(data, **reading), target, unknown)
 
     def predictions(self, data: Any, target: str, *, unknown: str = "error", **reading: Any) -> Iterator[pyarrow.Table]:
         """The data's rows with the prediction, each state's probability and any action, a batch at a time."""
         from bnlang.learning.prediction import predictions
 
-        return predictions(self.engine, _source(data, **reading), target, unknown)
+        return predictions(self.engine, arguments.source(data, **reading), target, unknown)
 
     def log_likelihood(self, data: Any, *, unknown: str = "error", **reading: Any) -> np.ndarray:
         """The natural log of each row's probability: -inf for a row that cannot happen."""
         from bnlang.learning.prediction import log_likelihood
 
-        return log_likelihood(self.engine, _source(data, **reading), unknown)
+        return log_likelihood(self.engine, arguments.source(data, **reading), unknown)
 
     def evaluate(
         self,
@@ -259,7 +266,7 @@ class Model:
         from bnlang.learning.evaluation import evaluate
 
         engine = self._with(network=arguments.with_estimators(self.network, alpha, bdeu, variance)).engine
-        source, chosen = _source(data, sheet, encoding), arguments.settings(settings)
+        source, chosen = arguments.source(data, sheet, encoding), arguments.settings(settings)
         return evaluate(
             engine, source, target, chosen, holdout=holdout, folds=folds, method=method, ignore=arguments.listed(ignore)
         )
@@ -292,7 +299,7 @@ class Model:
                 f"saving over {os.fspath(path)} would lose the numbers written in {listing(self.replaced)}",
                 "mark those tables `fixed`, add to them with --update --confidence N, or write to another file",
             )
-        if files.extension(path) in _TEXT_EXTENSIONS:
+        if files.extension(path) in TEXT_EXTENSIONS:
             content = self.dumps().encode()
             files.check_model_size(len(content), path)  # or it could not be opened again
             with files.writing(path) as file:
@@ -337,7 +344,7 @@ class Model:
         """Plot the model as a classifier: densities and posteriors, and with data its regions, ROC and calibration."""
         from bnlang.render.plots import plot
 
-        source = None if data is None else _source(data, sheet, encoding)
+        source = None if data is None else arguments.source(data, sheet, encoding)
         plot(self.engine, self.network.variable(target).name, path, source, arguments.settings(settings))
 
     def diff(self, new: Model) -> results.Result:
@@ -367,86 +374,17 @@ class Model:
     def _with(self, **changes: Any) -> Model:
         return Model(**(self.__getstate__() | changes))
 
-    def _lost_in(self, learned: Network) -> tuple[str, ...]:
-        written = self.document.network if self.document else self.network
-        if not (self.document or self.path):
-            return ()
-        kept = [table for table in written.families if not isinstance(table, OpenTable)]
-        return tuple(repr(table) for table in kept if learned.tables.get(table.children[0]) is not table)
 
-
-_TEXT_EXTENSIONS = ("bn", "txt", "")
+TEXT_EXTENSIONS = ("bn", "txt", "")
 _MOST_SHOWN = 300  # variables in a notebook's picture: laying out more would hold up the cell
 
 
 def check_extension(path: FilePath) -> None:
     """Refuse a name that no model can be saved under, before any long work."""
-    if files.extension(path) not in _TEXT_EXTENSIONS:
+    if files.extension(path) not in TEXT_EXTENSIONS:
         from bnlang.formats import check_writable
 
         check_writable(path)
-
-
-def load(path: FilePath) -> Model:
-    """Read a model in any format, by its extension."""
-    file = arguments.path(path)
-    if files.extension(file) in _TEXT_EXTENSIONS:
-        document = syntax.read_model(files.decode(files.read_bytes(file), file), file)
-        return Model(document.network, document, path=os.path.abspath(file))
-    from bnlang.formats import read_network
-
-    return Model(read_network(file), path=os.path.abspath(file))
-
-
-def loads(text: str) -> Model:
-    """Read a model from `.bn` text."""
-    document = syntax.read_model(arguments.text(text, "a model"))
-    return Model(document.network, document)
-
-
-def from_arrays(
-    states: Mapping[str, Sequence[object]],
-    tables: Mapping[str, Any],
-    parents: Mapping[str, Sequence[str]] | None = None,
-    *,
-    name: str | None = None,
-) -> Model:
-    """A discrete model without text. Each table has an axis for each of its variable's parents, and then its own."""
-    return Model(replace(arguments.network_of(states, tables, parents or {}), name=name))
-
-
-def discover(
-    data: Any,
-    *,
-    target: str | None = None,
-    method: str | None = None,
-    score: str | None = None,
-    start: Model | FilePath | None = None,
-    ignore: Names = (),
-    forbid: Sequence[str | tuple[str, str]] | str = (),
-    max_parents: int | None = None,
-    alpha: float | None = None,
-    bdeu: float | None = None,
-    variance: str | None = None,
-    sheet: str | None = None,
-    encoding: str | None = None,
-    **settings: Any,
-) -> Model:
-    """Find a structure in data, and learn its tables. With a `target` it is a classifier. Settings are `learn`'s."""
-    from bnlang.learning import structure
-
-    begun = Model(Network({}, {})) if start is None else start if isinstance(start, Model) else load(start)
-    search = structure.Search(target, method, score, arguments.listed(ignore), arguments.listed(forbid), max_parents)
-    network = arguments.with_estimators(begun.network, alpha, bdeu, variance)
-    found = structure.discover(_source(data, sheet, encoding), network, search, arguments.settings(settings))
-    comments = {"heading": found.heading, "edge_notes": found.edge_notes}
-    return begun._with(network=found.network, replaced=begun._lost_in(found.network), comments=comments)
-
-
-def _source(data: Any, sheet: str | None = None, encoding: str | None = None) -> Any:
-    from bnlang.data import open_source
-
-    return open_source(data, sheet=sheet, encoding=encoding)
 
 
 def _as_text(result: results.Result) -> str:

@@ -12,10 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from bnlang import arguments
+from bnlang.constructors import discover
 from bnlang.data import Source, matrix_source, open_source, settle
 from bnlang.errors import DataError, ImpossibleEvidence, clipped, listing, suggestion
-from bnlang.inference.rows import posteriors
-from bnlang.model import Model, discover
+from bnlang.inference.rows.prediction import posteriors
+from bnlang.model import Model
 from bnlang.network import DiscreteTable, Kind, Network, Variable
 from bnlang.network.labels import canonical_label, normal_name
 from bnlang.network.tables import bad_rows, rescaled

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from bnlang import files
-from bnlang import model as api
+from bnlang import constructors, files
 from bnlang.cli import console
 from bnlang.cli.console import Printer
 from bnlang.errors import BnError, Place, listing
+from bnlang.model import Model, check_extension
 from bnlang.reporting import notes
 from bnlang.results import plain
 
@@ -51,17 +51,17 @@ def check(printer: Printer, models: Sequence[str], **options: Any) -> int:
 
 
 def show(printer: Printer, model: str, variables: Sequence[str]) -> None:
-    printer.result(api.load(model).show(*variables))
+    printer.result(constructors.load(model).show(*variables))
 
 
 def learn(printer: Printer, model: str, data: list[str], output: str = STREAM, **options: Any) -> None:
     _check_model_output(output, data)  # MODEL may be the output: saving refuses if that loses written numbers
-    _write_model(printer, api.load(model).learn(data, **options), output)
+    _write_model(printer, constructors.load(model).learn(data, **options), output)
 
 
 def discover(printer: Printer, data: list[str], output: str = STREAM, **options: Any) -> None:
     _check_model_output(output, [*data, *filter(None, [options.get("start")])])
-    _write_model(printer, api.discover(data, **options), output)
+    _write_model(printer, constructors.discover(data, **options), output)
 
 
 def predict(printer: Printer, model: str, data: list[str], target: str, output: str = STREAM, **options: Any) -> None:
@@ -92,7 +92,7 @@ def plot(printer: Printer, model: str, target: str, output: str, **options: Any)
 
 def convert(printer: Printer, model: str, output: str) -> None:
     _check_model_output(output, [model])
-    _write_model(printer, api.load(model), output)
+    _write_model(printer, constructors.load(model), output)
 
 
 def diff(printer: Printer, old: str, new: str, **options: Any) -> None:
@@ -103,7 +103,7 @@ def repl(printer: Printer, model: str | None = None, **options: Any) -> int:
     """Piped input ends with the status of its worst entry. At a terminal, mistakes have been seen and dealt with."""
     from bnlang.cli.session import Session
 
-    session = Session(printer, _bounded(api.load(model) if model else api.loads(""), options))
+    session = Session(printer, _bounded(constructors.load(model) if model else constructors.loads(""), options))
     if sys.stdin and sys.stdin.isatty():
         from bnlang.cli.repl import converse
 
@@ -113,11 +113,11 @@ def repl(printer: Printer, model: str | None = None, **options: Any) -> int:
     return session.status
 
 
-def _load(path: str, options: dict[str, Any]) -> api.Model:
-    return _bounded(api.load(path), options)
+def _load(path: str, options: dict[str, Any]) -> Model:
+    return _bounded(constructors.load(path), options)
 
 
-def _bounded(model: api.Model, options: dict[str, Any]) -> api.Model:
+def _bounded(model: Model, options: dict[str, Any]) -> Model:
     """The model under any --max-memory, which is taken out of the options."""
     return model.with_max_memory(options.pop("max_memory")) if "max_memory" in options else model
 
@@ -146,10 +146,10 @@ def _check_output(output: str, inputs: Iterable[str]) -> None:
 def _check_model_output(output: str, inputs: Iterable[str]) -> None:
     _check_output(output, inputs)
     if output != STREAM:
-        api.check_extension(output)
+        check_extension(output)
 
 
-def _write_model(printer: Printer, model: api.Model, output: str) -> None:
+def _write_model(printer: Printer, model: Model, output: str) -> None:
     if output != STREAM:
         model.save(output)
         _announce(printer, output)

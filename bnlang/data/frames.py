@@ -32,7 +32,9 @@ class Frame(Origin):
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         self._prepare(positions)
-        step = chunk_rows(len(positions))
+        most = chunk_rows(len(positions))
+        count = -(-self.length // most)
+        step = -(-self.length // (count + count % 2)) if count > 1 else most  # evenly, so that no thread waits
         for start in range(0, self.length, step):
             length = min(step, self.length - start)
             yield Piece(partial(self._chunk, positions, start, length), self.size * length / self.length)

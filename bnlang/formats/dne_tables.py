@@ -14,7 +14,7 @@ from bnlang.formats.levels import Levels
 from bnlang.formats.numbers import ROUNDING, Family, Rows, Words, row_name, shape
 from bnlang.formats.source import C_COMMENT, blanked, unbracketed
 from bnlang.inference import Engine
-from bnlang.inference.rows import log_likelihoods
+from bnlang.inference.rows.prediction import log_likelihoods
 from bnlang.network import Network, Variable
 from bnlang.network.labels import NUMBER
 from bnlang.reporting import notes

@@ -9,11 +9,11 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-from bnlang.inference import ordering
-from bnlang.inference.gaussians import Equations
 from bnlang.inference.lowering import ROW, Lowered
-from bnlang.inference.ordering import Schedule
-from bnlang.inference.plan import Plan, Shapes, TooWide, check_memory
+from bnlang.inference.planning import ordering
+from bnlang.inference.planning.ordering import Schedule
+from bnlang.inference.planning.plan import Plan, Shapes, TooWide, check_memory
+from bnlang.inference.reals.gaussians import Equations
 from bnlang.network import Network
 from bnlang.results import Trace
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bnlang.inference.elimination import Elimination
+from bnlang.inference.cases.elimination import Elimination
+from bnlang.inference.cases.questions import possible
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
-from bnlang.inference.execution import trace_back
-from bnlang.inference.forward import Drawn, Tables, code_type, generator, pick, upper_bounds
-from bnlang.inference.marginals import possible
-from bnlang.inference.pruning import ancestry
+from bnlang.inference.planning.pruning import ancestry
+from bnlang.inference.running.execution import trace_back
+from bnlang.inference.running.forward import Drawn, Tables, code_type, generator, part_sizes, pick, upper_bounds
 from bnlang.queries import Finding
 from bnlang.threads import in_parallel
 
@@ -50,11 +50,3 @@ def sample(engine: Engine, count: int, findings: tuple[Finding, ...], seed: int)
         return {name: drawn[lowered.symbols[name]] for name in engine.network.variables}
 
     return in_parallel(part, enumerate(part_sizes(engine, count)))
-
-
-def part_sizes(engine: Engine, count: int) -> Iterator[int]:
-    """Rows for each part: many, to hide Python's overhead, but bounded in memory. There is always one part."""
-    lowered = engine.lowered
-    row_bytes = len(lowered.sizes) + 8 * len(lowered.centres) + 8 * max(lowered.sizes.values(), default=1)
-    size = min(max(2**26 // row_bytes, 16), 2**15)
-    return (min(size, count - start) for start in range(0, max(count, 1), size))

@@ -10,7 +10,8 @@ import numpy as np
 
 from bnlang.data import Batch, Source, Strata, settle
 from bnlang.errors import BnError, DataError, Place, clipped, listing
-from bnlang.inference import Engine, rows
+from bnlang.inference import Engine
+from bnlang.inference.rows.prediction import log_likelihoods, posteriors
 from bnlang.learning import prediction
 from bnlang.learning.fit import learn
 from bnlang.learning.metrics import Scores
@@ -125,7 +126,7 @@ def _score(engine: Engine, source: Source, target: Variable, settings: Settings,
         for part, found in prediction.in_slices(engine, target, batch):
             truth = batch.columns[name][part]
             scores.add(truth, found, _true_logs(engine, name, batch.take(part), found), weights[part])
-    scores.add_baseline(scores.totals - before, rows.posteriors(engine, name, {}, 1)[0])
+    scores.add_baseline(scores.totals - before, posteriors(engine, name, {}, 1)[0])
     return unlabelled
 
 
@@ -136,7 +137,5 @@ def _true_logs(engine: Engine, target: str, batch: Batch, probabilities: np.ndar
     if len(tiny := np.flatnonzero(chosen < 1e-300)):
         columns = batch.take(tiny).columns
         findings = {name: column for name, column in columns.items() if name != target}
-        logs[tiny] = rows.log_likelihoods(engine, columns, len(tiny)) - rows.log_likelihoods(
-            engine, findings, len(tiny)
-        )
+        logs[tiny] = log_likelihoods(engine, columns, len(tiny)) - log_likelihoods(engine, findings, len(tiny))
     return logs

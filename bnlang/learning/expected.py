@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.errors import ImpossibleEvidence, TooLarge
-from bnlang.inference.expectation import Expectation
+from bnlang.inference.rows.expectation import Expectation
 from bnlang.learning.missing import Rows, barren_cells, blank_cells
 from bnlang.learning.statistics import Statistics, summed
 from bnlang.network import DiscreteTable, GaussianTable, Moments, Network, Normals, Table, Variable

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from bnlang.data import Batch, Dataset, Source, describe_missing, labelled, to_array
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, clipped, listing
-from bnlang.inference import Engine, rows
+from bnlang.inference import Engine
+from bnlang.inference.rows import prediction
 from bnlang.network import Loss, Network, Variable
 from bnlang.reporting import notes
 
@@ -57,7 +58,7 @@ def predictions(engine: Engine, source: Source, target: str, unknown: str = "err
 def log_likelihood(engine: Engine, source: Source, unknown: str = "error") -> np.ndarray:
     engine.network.require_tables()
     batches = reported(evidence(engine.network, source, None, unknown), "scoring")
-    return _joined([rows.log_likelihoods(engine, batch.columns, batch.count) for batch in batches])
+    return _joined([prediction.log_likelihoods(engine, batch.columns, batch.count) for batch in batches])
 
 
 def target_variable(network: Network, name: str) -> Variable:
@@ -115,7 +116,7 @@ def reported(dataset: Dataset, label: str) -> Iterator[Batch]:
 
 def posteriors(engine: Engine, target: str, batch: Batch) -> np.ndarray:
     try:
-        return rows.posteriors(engine, target, batch.columns, batch.count)
+        return prediction.posteriors(engine, target, batch.columns, batch.count)
     except ImpossibleEvidence as error:
         cause = "this row is impossible: the model gives it probability 0"
         named = batch.error(error.row or 0, cause, "correct it, or learn with a prior above 0", ImpossibleEvidence)

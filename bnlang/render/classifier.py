@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bnlang import inference
-from bnlang.inference import rows
+from bnlang.inference.rows.prediction import log_likelihoods, posteriors
 from bnlang.learning.prediction import target_variable
 from bnlang.network import Variable
 from bnlang.queries import DistributionQuery, MarginalsQuery, Observed, Query
@@ -66,12 +66,12 @@ class Classifier:
         """log p(point | class), with all other features summed out."""
         count = len(next(iter(points.values())))
         columns = ({**points, self.target.name: np.full(count, index)} for index in self.classes)
-        joint = np.array([rows.log_likelihoods(self.engine, one, count) for one in columns])
+        joint = np.array([log_likelihoods(self.engine, one, count) for one in columns])
         return joint - np.log(self.prior[self.classes, None])
 
     def posteriors(self, points: Mapping[str, np.ndarray]) -> np.ndarray:
         """An array of points by all of the target's states."""
-        return rows.posteriors(self.engine, self.target.name, points, len(next(iter(points.values()))))
+        return posteriors(self.engine, self.target.name, points, len(next(iter(points.values()))))
 
     def _information(self, feature: Variable) -> float:
         """Mutual information with the class."""

@@ -59,9 +59,3 @@ def amount(value: float) -> Number:
 
 def standard_error(value: float) -> str:
     return f"± {number(value, 2)}"
-
-
-def size(count: int) -> str:
-    """A number of bytes."""
-    power = min(max(count.bit_length() - 1, 0) // 10, 4)
-    return f"{count / 1024**power:,.{1 if power else 0}f} {('bytes', 'KB', 'MB', 'GB', 'TB')[power]}"

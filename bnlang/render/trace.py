@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 
-from bnlang.errors import listing
+from bnlang.errors import in_bytes, listing
 from bnlang.network import Variable
 from bnlang.render import numbers
 from bnlang.render.blocks import Block, Row, counted
@@ -27,7 +27,7 @@ def _plan(trace: Trace) -> list[str]:
     order = [name for step in trace.steps for name in step.eliminated]
     notes = [f"tables left out, as they cannot change the answer: {listing(trace.pruned)}"] if trace.pruned else []
     notes.append(f"order: {listing(order, 100)}" if order else "nothing has to be eliminated")
-    return [*notes, f"cost: {counted(trace.cost, 'multiplication')}, peak memory {numbers.size(trace.peak_bytes)}"]
+    return [*notes, f"cost: {counted(trace.cost, 'multiplication')}, peak memory {in_bytes(trace.peak_bytes)}"]
 
 
 def _step(number: int, step: TraceStep) -> Block:

@@ -58,7 +58,7 @@ def test_parts_of_a_frame_hold_its_rows(frame, small_chunks):
     source = open_source(FRAMES[frame]({"a": ["x", "y", None] * 20, "b": [0.5, 1.5, 2.5] * 20}))
     dataset = Dataset(source, discrete(a="yx") | real("b"))
     parts = pickle.loads(pickle.dumps(dataset.parts()))
-    assert len(parts) == 5
+    assert len(parts) == 6
     assert cells(*parts) == cells(dataset) == {"a": ["x", "y", None] * 20, "b": [0.5, 1.5, 2.5] * 20}
 
 

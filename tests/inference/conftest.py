@@ -1,6 +1,8 @@
 import pytest
 
-from bnlang.inference import contraction, execution, plan, possibility, questions, standing
+from bnlang.inference.cases import possibility, questions, standing
+from bnlang.inference.planning import plan
+from bnlang.inference.running import contraction, execution
 
 
 @pytest.fixture(params=["as it is", "matrices", "standing matrices", "logs", "matrices in logs"])
@@ -15,7 +17,13 @@ def route(request, monkeypatch):
         monkeypatch.setattr(standing, "_LARGEST_KEPT", 8)
         monkeypatch.setattr(possibility, "_MOST_WITNESSED", 0)
     if "logs" in request.param:
-        for module in ("elimination", "batches", "distributions", "marginals", "most_probable"):
+        for module in (
+            "cases.elimination",
+            "rows.batches",
+            "answers.distributions",
+            "answers.marginals",
+            "answers.most_probable",
+        ):
             monkeypatch.setattr(f"bnlang.inference.{module}.TRUSTED", float("inf"))
     monkeypatch.setattr(questions, "_REUSED", 1)
     monkeypatch.setattr(questions, "_PATIENCE", 0)

@@ -152,7 +152,7 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
     model, results = pairs(5)[0], []
     for workers in (1, 3):
         monkeypatch.setattr(threads.in_parallel, "__defaults__", (workers,))
-        monkeypatch.setattr("bnlang.inference.batches.WORKERS", workers)
+        monkeypatch.setattr("bnlang.inference.rows.batches.WORKERS", workers)
         model = model.with_max_memory("2G")
         rows = model.sample(100_000, {"c1_0": "y"}, seed=3)
         results.append((rows, model.predict_proba(rows, "r0").tobytes()))

@@ -7,8 +7,10 @@ import pytest
 from pytest import approx
 
 from bnlang import ImpossibleEvidence
-from bnlang.inference import Engine, batches, rows
-from bnlang.inference.expectation import Expectation
+from bnlang.inference import Engine
+from bnlang.inference.rows import batches
+from bnlang.inference.rows.expectation import Expectation
+from bnlang.inference.rows.prediction import log_likelihoods, posteriors
 from bnlang.inference.sampling import sample
 from bnlang.network import DiscreteTable, GaussianTable
 from bnlang.queries import Observed
@@ -45,8 +47,8 @@ def test_posteriors_and_likelihoods(route, copies, monkeypatch):
     monkeypatch.setattr(batches, "_MOST_ROWS", 25)
     for engine, columns in cases(20):
         tiled = {name: np.tile(column, copies) for name, column in columns.items()}
-        found = rows.posteriors(engine, "d1", tiled, ROWS * copies)[-ROWS:]
-        logs = rows.log_likelihoods(engine, tiled, ROWS * copies)[-ROWS:]
+        found = posteriors(engine, "d1", tiled, ROWS * copies)[-ROWS:]
+        logs = log_likelihoods(engine, tiled, ROWS * copies)[-ROWS:]
         for row in range(ROWS):
             assert found[row] == approx(Enumeration(engine.network, findings_of(columns, row, "d1")).joint(["d1"]))
             assert logs[row] == approx(math.log(Enumeration(engine.network, findings_of(columns, row)).total), abs=1e-9)
@@ -60,10 +62,10 @@ def test_an_impossible_row_is_named_wherever_its_zero_sits(route):
         names = [name for name in network.variables if name != "d0" and rng.random() < 0.7]
         columns = {name: rng.integers(-1 if seed % 2 else 0, *network.shape([name]), ROWS) for name in names}
         totals = np.array([Enumeration(network, findings_of(columns, row)).total for row in range(ROWS)])
-        assert np.exp(rows.log_likelihoods(Engine(network), columns, ROWS)) == approx(totals)
+        assert np.exp(log_likelihoods(Engine(network), columns, ROWS)) == approx(totals)
         if not totals.all():
             with pytest.raises(ImpossibleEvidence) as caught:
-                rows.posteriors(Engine(network), "d0", columns, ROWS)
+                posteriors(Engine(network), "d0", columns, ROWS)
             assert caught.value.row == totals.argmin()
             named += 1
     assert named > 10

@@ -13,7 +13,7 @@ from sklearn.decomposition import FactorAnalysis
 from sklearn.mixture import GaussianMixture
 
 import bnlang
-from bnlang.inference import expectation
+from bnlang.inference.rows import expectation
 from bnlang.learning import em, reading
 from bnlang.model import Model
 from bnlang.network import DiscreteTable

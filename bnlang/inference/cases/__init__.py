@@ -1,0 +1,1 @@
+"""Eliminations under the evidence of one case."""

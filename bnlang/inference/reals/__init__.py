@@ -1,0 +1,1 @@
+"""Real variables, turned into likelihoods over their discrete parents before any planning."""

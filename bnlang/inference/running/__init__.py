@@ -1,0 +1,1 @@
+"""The arithmetic: contractions, the loop over a plan, folding, and drawing from tables."""
