@@ -6,10 +6,10 @@ matches names to their columns. `settling` finds kinds and states in it, and a `
 
 from bnlang.data.arrays import labelled, to_array
 from bnlang.data.dataset import Batch, Dataset, describe_missing
-from bnlang.data.histograms import Histogram
 from bnlang.data.opening import matrix_source, open_source
-from bnlang.data.quantiles import quantile_cuts
-from bnlang.data.settling import Found, find_variables, settle
+from bnlang.data.settling.histograms import Histogram
+from bnlang.data.settling.quantiles import quantile_cuts
+from bnlang.data.settling.variables import Found, find_variables, settle
 from bnlang.data.source import Source
 from bnlang.data.splits import Strata
 from bnlang.data.writing import to_arrow, write_tables

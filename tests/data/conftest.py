@@ -1,6 +1,6 @@
 import pytest
 
-from bnlang.data import delimited, frames
+from bnlang.data.origins import delimited, frames
 
 
 @pytest.fixture

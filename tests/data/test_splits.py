@@ -4,7 +4,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from bnlang.data import Dataset, Strata, find_variables, frames, open_source, splits
+from bnlang.data import Dataset, Strata, find_variables, open_source, splits
+from bnlang.data.origins import frames
 from tests.data.reading import discrete, real
 
 CLASS = discrete(k="abc")

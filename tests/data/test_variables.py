@@ -6,7 +6,8 @@ import random
 import numpy as np
 import pytest
 
-from bnlang.data import Dataset, describe_missing, find_variables, open_source, quantile_cuts, quantiles, settle, survey
+from bnlang.data import Dataset, describe_missing, find_variables, open_source, quantile_cuts, settle
+from bnlang.data.settling import quantiles, survey
 from bnlang.errors import BnError, DataError, TooLarge
 from bnlang.network import Kind, Variable
 from tests.data.reading import discrete, read, real

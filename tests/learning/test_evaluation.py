@@ -7,7 +7,8 @@ import pytest
 from sklearn import metrics as reference
 
 import bnlang
-from bnlang.data import Histogram, frames
+from bnlang.data import Histogram
+from bnlang.data.origins import frames
 from bnlang.learning import metrics
 
 STRUCTURE = "var x in real\nk -> x, d\n"

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pytest
 
 import bnlang
-from bnlang.data import frames, write_tables
+from bnlang.data import write_tables
+from bnlang.data.origins import frames
 from bnlang.learning import prediction
 
 TEXT = """

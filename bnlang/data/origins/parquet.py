@@ -15,7 +15,7 @@ import pyarrow.parquet
 
 from bnlang.data.arrays import whole
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
-from bnlang.data.frames import chunk_rows
+from bnlang.data.origins.frames import chunk_rows
 from bnlang.data.spelling import cleaned
 from bnlang.errors import DataError, Place
 

@@ -18,7 +18,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from bnlang.data.chunks import Rows
-from bnlang.data.records import CLOSE_QUOTES, MAX_ROW_BYTES, quoted_cell
+from bnlang.data.origins.records import CLOSE_QUOTES, MAX_ROW_BYTES, quoted_cell
 from bnlang.errors import BnError, DataError, Place
 
 _LINE_FEED, _RETURN = b"\n\r"

@@ -12,9 +12,9 @@ import numpy as np
 
 from bnlang.data.arrays import strings
 from bnlang.data.chunks import Chunk, Piece, Rows
-from bnlang.data.frames import chunk_rows
-from bnlang.data.headers import Headed
-from bnlang.data.records import Record, refuse_totals
+from bnlang.data.origins.frames import chunk_rows
+from bnlang.data.origins.headers import Headed
+from bnlang.data.origins.records import Record, refuse_totals
 from bnlang.data.spelling import folded
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
 from bnlang.reporting import notes

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
-from bnlang.data.histograms import Histogram
+from bnlang.data.settling.histograms import Histogram
 
 CAPACITY = 2**20  # buckets, over all columns
 

@@ -18,12 +18,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bnlang.data import records
 from bnlang.data.arrays import whole
-from bnlang.data.blocks import Block, Spool, Text, count_lines, line_ends
 from bnlang.data.cells import as_labels, is_coded
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
-from bnlang.data.headers import Headed
+from bnlang.data.origins import records
+from bnlang.data.origins.blocks import Block, Spool, Text, count_lines, line_ends
+from bnlang.data.origins.headers import Headed
 from bnlang.data.spelling import decimal_mark
 
 BLOCK_BYTES = 2**21

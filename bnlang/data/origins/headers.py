@@ -6,7 +6,7 @@ import copy
 from collections.abc import Collection, Sequence
 
 from bnlang.data.chunks import Origin
-from bnlang.data.records import Record, is_number
+from bnlang.data.origins.records import Record, is_number
 from bnlang.data.spelling import cleaned, folded, is_missing
 from bnlang.errors import DataError, Place
 from bnlang.reporting import notes

@@ -1,4 +1,4 @@
-"""Finding in the data what a model leaves open: kinds, states and cuts, and for `discover` the variables too."""
+"""The variables that a model leaves open, and for `discover` those that it does not name, from their columns."""
 
 from __future__ import annotations
 
@@ -12,10 +12,10 @@ from bnlang.data.cells import as_labels
 from bnlang.data.chunks import Chunk
 from bnlang.data.coding import UNKNOWN, Coder
 from bnlang.data.dataset import Dataset, check_unknown
-from bnlang.data.quantiles import streamed_cuts
+from bnlang.data.settling.quantiles import streamed_cuts
+from bnlang.data.settling.survey import Contents, Profile, survey
 from bnlang.data.source import Source
 from bnlang.data.spelling import cleaned, folded, is_ambiguous, is_infinite, quoted
-from bnlang.data.survey import Contents, Profile, survey
 from bnlang.errors import BnError, DataError, Place, TooLarge, clipped, listing
 from bnlang.network import Kind, Variable
 from bnlang.network.labels import normal_name

@@ -1,0 +1,1 @@
+"""Each kind of file and frame, as an `Origin` of chunks."""

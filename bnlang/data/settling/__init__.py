@@ -1,0 +1,1 @@
+"""Finding in the data what a model leaves open: kinds, states and cuts."""
