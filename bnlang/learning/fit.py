@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager
 
 from bnlang.data import Dataset, Source, settle
 from bnlang.errors import BnError, DataError, Place, clipped, listing
-from bnlang.learning import em, report, updates
-from bnlang.learning.degeneracy import check_magnitudes
+from bnlang.learning import report, updates
+from bnlang.learning.em.maximisation import maximise, naming_impossible_rows
 from bnlang.learning.estimates import estimated
 from bnlang.learning.reading import Machines, OneProcess, Summary
 from bnlang.learning.settings import Settings
-from bnlang.learning.statistics import learnable_families
+from bnlang.learning.statistics import check_magnitudes, learnable_families
 from bnlang.network import Kind, Network, Variable
 
 HIDDEN_MEND = "if it is never observed, say so with --hidden"
@@ -36,8 +36,8 @@ def learn(network: Network, source: Source, settings: Settings) -> Network:
             _refuse_empty(empty, source)
         check_magnitudes(statistics)
         if summary.incomplete:
-            with em.naming_impossible_rows(dataset):
-                outcome = em.maximise(network, machines, statistics, summary, {*hidden, *empty}, settings.seed)
+            with naming_impossible_rows(dataset):
+                outcome = maximise(network, machines, statistics, summary, {*hidden, *empty}, settings.seed)
             statistics = outcome.statistics
     if not source.is_split:  # each fold would only say it again
         report.describe(network, dataset, summary, statistics, outcome)

@@ -8,7 +8,7 @@ import numpy as np
 
 from bnlang.data import Dataset, describe_missing
 from bnlang.errors import listing
-from bnlang.learning.em import Outcome
+from bnlang.learning.em.maximisation import Outcome
 from bnlang.learning.reading import Summary
 from bnlang.learning.statistics import Statistics
 from bnlang.network import Network

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
+from bnlang.errors import DataError, clipped
 from bnlang.network import Moments, Network, Table
 from bnlang.network.tables import check_table_size
 
@@ -97,3 +98,16 @@ def mean_and_variance(moments: Moments) -> tuple[float, float]:
 
 def overall_variances(moments: Moments) -> np.ndarray:
     return np.maximum([mean_and_variance(pooled(moments, column))[1] for column in range(moments.mean.shape[-1])], 0)
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def check_magnitudes(statistics: Statistics) -> None:
+    """Refuse values whose squares no float holds."""
+    for name, (n, mean, scatter) in statistics.moments.items():
+        rows = tuple(range(n.ndim))
+        squares = (n[..., None] * mean**2 + np.linalg.diagonal(scatter)).sum(rows)
+        is_large = not (squares < 1e306).all()
+        if is_large or ((squares < 1e-304 * n.sum()) & mean.any(rows)).any():
+            size, units = ("large", "larger") if is_large else ("small", "smaller")
+            cause = f"the table of {clipped(name)} has values too {size} for a float to hold their variance"
+            raise DataError(cause, f"measure them in {units} units")

@@ -14,7 +14,8 @@ import pytest
 
 import bnlang
 from bnlang.data import Dataset, delimited, open_source
-from bnlang.learning import cluster, em
+from bnlang.learning import cluster
+from bnlang.learning.em import maximisation
 from bnlang.model import Model
 from tests.oracle import random_network
 
@@ -58,8 +59,8 @@ def assert_same(first, second, paths):
 
 @pytest.mark.parametrize(("missing", "count", "hidden"), [(0.1, 3, ()), (0, 2, "d0")])
 def test_equals_one_process(workers, truth, tmp_path, said, monkeypatch, missing, count, hidden):
-    monkeypatch.setattr(em, "STARTS", 2)
-    monkeypatch.setattr(em, "MOST_STEPS", 12)
+    monkeypatch.setattr(maximisation, "STARTS", 2)
+    monkeypatch.setattr(maximisation, "MOST_STEPS", 12)
     paths = written(truth, tmp_path, missing, count)
     alone, report = truth.learn(paths, hidden=hidden), said()
     together = truth.learn(paths, hidden=hidden, cluster=workers.scheduler.address)

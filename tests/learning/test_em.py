@@ -14,7 +14,8 @@ from sklearn.mixture import GaussianMixture
 
 import bnlang
 from bnlang.inference.rows import expectation
-from bnlang.learning import em, reading
+from bnlang.learning import reading
+from bnlang.learning.em import maximisation
 from bnlang.model import Model
 from bnlang.network import DiscreteTable
 from tests.oracle import random_network
@@ -235,7 +236,7 @@ def test_an_impossible_row_is_named(tmp_path):
 
 
 def test_running_out_of_steps_is_a_warning(monkeypatch, said):
-    monkeypatch.setattr(em, "MOST_STEPS", 2)
+    monkeypatch.setattr(maximisation, "MOST_STEPS", 2)
     bnlang.loads("a -> b").learn({"a": [*"nnnyy", None, None], "b": list("nnyynyy")})
     assert "had not converged after 2 steps" in said()[-1]
 

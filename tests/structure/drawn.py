@@ -5,9 +5,9 @@ from collections import Counter
 
 import numpy as np
 
-from bnlang.learning.structure.families import Families, Rules, members
 from bnlang.learning.structure.sample import Column, Sample
-from bnlang.learning.structure.scores import Score
+from bnlang.learning.structure.scoring.families import Families, Rules, members
+from bnlang.learning.structure.scoring.scores import Score
 from bnlang.network import Prior, Variable
 
 

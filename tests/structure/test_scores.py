@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from sklearn.linear_model import LinearRegression
 
-from bnlang.learning.structure import fits, scores
 from bnlang.learning.structure.sample import Column
+from bnlang.learning.structure.scoring import fits, scores
 from bnlang.network import Kind, Prior, Variable
 from tests.structure.drawn import families_of, log_likelihood, random_codes, tally
 

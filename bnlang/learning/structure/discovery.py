@@ -11,12 +11,13 @@ from bnlang.data import Source, find_variables
 from bnlang.errors import BnError, DataError, Place, clipped, listing
 from bnlang.learning.fit import hidden_variables, learn, settled
 from bnlang.learning.settings import Settings
-from bnlang.learning.structure import annotation, stars
-from bnlang.learning.structure.classifier import select
+from bnlang.learning.structure import stars
+from bnlang.learning.structure.auto.classifier import select
+from bnlang.learning.structure.comments import annotation
 from bnlang.learning.structure.constraints import Constraints, match
+from bnlang.learning.structure.graphs.searching import Structure, search_graph
 from bnlang.learning.structure.options import CLASSIFIERS, Search
 from bnlang.learning.structure.sample import read_sample
-from bnlang.learning.structure.searching import Structure, search_graph
 from bnlang.learning.updates import with_variables
 from bnlang.network import Kind, Network, Variable
 

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from bnlang.learning.structure import fits
-from bnlang.learning.structure.families import MAX_CELLS, Graph, members
 from bnlang.learning.structure.sample import Column, Sample
+from bnlang.learning.structure.scoring import fits
+from bnlang.learning.structure.scoring.families import MAX_CELLS, Graph, members
 
 _GRID = np.linspace(-1, 1, 64)  # the values that a missing real cell may take
 _CHUNK = 2**18

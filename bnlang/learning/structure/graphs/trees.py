@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from bnlang.learning.structure.climbing import ancestry
-from bnlang.learning.structure.families import Families, Graph, members
+from bnlang.learning.structure.graphs.climbing import ancestry
+from bnlang.learning.structure.scoring.families import Families, Graph, members
 
 
 def tree(families: Families, root: int = 0, hub: int = 0) -> Graph:

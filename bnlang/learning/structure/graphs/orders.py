@@ -14,9 +14,9 @@ from itertools import cycle, islice
 
 import numpy as np
 
-from bnlang.learning.structure.choices import Choices
-from bnlang.learning.structure.climbing import climb
-from bnlang.learning.structure.families import Families, Graph, members, parents_first
+from bnlang.learning.structure.graphs.choices import Choices
+from bnlang.learning.structure.graphs.climbing import climb
+from bnlang.learning.structure.scoring.families import Families, Graph, members, parents_first
 from bnlang.reporting import progress
 
 _WORK = 3e9  # what Families counts: a few seconds

@@ -6,10 +6,10 @@ import math
 
 import numpy as np
 
-from bnlang.learning.structure import fits
-from bnlang.learning.structure.families import MAX_CELLS
 from bnlang.learning.structure.sample import Column
-from bnlang.learning.structure.scores import x_log_x
+from bnlang.learning.structure.scoring import fits
+from bnlang.learning.structure.scoring.families import MAX_CELLS
+from bnlang.learning.structure.scoring.scores import x_log_x
 from bnlang.network import DiscreteTable, GaussianTable, Network
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.learning.structure.counting import Counts
+from bnlang.learning.structure.scoring.counting import Counts
 from bnlang.network import Prior
 
 _EVEN = np.array([0.1, 0.7])  # imagined cases in each cell

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.learning.structure.climbing import climb
 from bnlang.learning.structure.constraints import Constraints
-from bnlang.learning.structure.families import Families, Graph, Rules, members
+from bnlang.learning.structure.graphs.climbing import climb
+from bnlang.learning.structure.graphs.orders import anneal
+from bnlang.learning.structure.graphs.trees import tree
 from bnlang.learning.structure.imputation import Imputer
 from bnlang.learning.structure.options import Search
-from bnlang.learning.structure.orders import anneal
 from bnlang.learning.structure.sample import Sample
-from bnlang.learning.structure.scores import Score
+from bnlang.learning.structure.scoring.families import Families, Graph, Rules, members
+from bnlang.learning.structure.scoring.scores import Score
 from bnlang.learning.structure.stars import rewired, star
-from bnlang.learning.structure.trees import tree
 from bnlang.network import Network
 from bnlang.reporting import progress
 

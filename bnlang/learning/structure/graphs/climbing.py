@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bnlang.learning.structure.families import Families, Graph, members, parents_first
+from bnlang.learning.structure.scoring.families import Families, Graph, members, parents_first
 
 
 def climb(families: Families, start: Graph | None = None) -> Graph:

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.learning.structure import fits
-from bnlang.learning.structure.counting import Counter
 from bnlang.learning.structure.sample import Sample
-from bnlang.learning.structure.scores import Score
+from bnlang.learning.structure.scoring import fits
+from bnlang.learning.structure.scoring.counting import Counter
+from bnlang.learning.structure.scoring.scores import Score
 
 Graph = list[int]  # each variable's parents, as a mask with a bit for each
 

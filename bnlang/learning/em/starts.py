@@ -7,10 +7,16 @@ from functools import partial
 
 import numpy as np
 
-from bnlang.learning.degeneracy import check_magnitudes
 from bnlang.learning.missing import Rows
 from bnlang.learning.reading import Machines
-from bnlang.learning.statistics import Family, Statistics, learnable_families, mean_and_variance, pooled
+from bnlang.learning.statistics import (
+    Family,
+    Statistics,
+    check_magnitudes,
+    learnable_families,
+    mean_and_variance,
+    pooled,
+)
 from bnlang.learning.tally import Tally
 from bnlang.learning.updates import held_statistics
 from bnlang.network import GaussianTable, Moments, Network, Table

@@ -1,26 +1,12 @@
-"""Moments at the edge of what floats hold: too large, too small, or flat in some direction."""
+"""Moments that are flat in some direction, as when a hidden state shrinks onto a point or a line."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from bnlang.errors import DataError, clipped
 from bnlang.learning.statistics import Statistics, overall_variances
 from bnlang.network import Moments
 from bnlang.network.gaussians import VARIANCE_FLOOR
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def check_magnitudes(statistics: Statistics) -> None:
-    """Refuse values whose squares no float holds."""
-    for name, (n, mean, scatter) in statistics.moments.items():
-        rows = tuple(range(n.ndim))
-        squares = (n[..., None] * mean**2 + np.linalg.diagonal(scatter)).sum(rows)
-        is_large = not (squares < 1e306).all()
-        if is_large or ((squares < 1e-304 * n.sum()) & mean.any(rows)).any():
-            size, units = ("large", "larger") if is_large else ("small", "smaller")
-            cause = f"the table of {clipped(name)} has values too {size} for a float to hold their variance"
-            raise DataError(cause, f"measure them in {units} units")
 
 
 def collapses(statistics: Statistics) -> int:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bnlang.errors import listing
+from bnlang.learning.structure.comments.equivalence import Edge, reversible
+from bnlang.learning.structure.comments.strengths import strengths
 from bnlang.learning.structure.constraints import Constraints
-from bnlang.learning.structure.equivalence import Edge, reversible
 from bnlang.learning.structure.options import CLASSIFIERS, Search
 from bnlang.learning.structure.sample import Sample
-from bnlang.learning.structure.strengths import strengths
 from bnlang.network import Network
 
 _EITHER_WAY = "either direction"

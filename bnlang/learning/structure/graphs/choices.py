@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from bisect import insort
 
-from bnlang.learning.structure.families import Families, members
+from bnlang.learning.structure.scoring.families import Families, members
 
 Choice = tuple[float, int]  # a cost, which is the score negated, and a mask of parents
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.learning.structure.evidence import Validation
+from bnlang.learning.structure.auto.evidence import Validation
 from bnlang.learning.structure.sample import Column
 
 Form = tuple[int, int]  # a variable, and which of its forms

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnlang.learning.structure import fits
-from bnlang.learning.structure.families import MAX_CELLS
 from bnlang.learning.structure.sample import Column
+from bnlang.learning.structure.scoring import fits
+from bnlang.learning.structure.scoring.families import MAX_CELLS
 from bnlang.network import Prior
 from bnlang.network.gaussians import VARIANCE_FLOOR
 

@@ -12,12 +12,12 @@ import numpy as np
 
 from bnlang.data import Dataset
 from bnlang.errors import ImpossibleEvidence
-from bnlang.learning.ascent import Ascent
-from bnlang.learning.degeneracy import collapses, semidefinite
+from bnlang.learning.em.ascent import Ascent
+from bnlang.learning.em.degeneracy import collapses, semidefinite
+from bnlang.learning.em.expected import EStep, Expected, ImpossibleRow, Parameters
+from bnlang.learning.em.starts import Starts
 from bnlang.learning.estimates import estimated
-from bnlang.learning.expected import EStep, Expected, ImpossibleRow, Parameters
 from bnlang.learning.reading import Machines, Summary
-from bnlang.learning.starts import Starts
 from bnlang.learning.statistics import Statistics
 from bnlang.network import Moments, Network, Normals
 from bnlang.reporting import progress

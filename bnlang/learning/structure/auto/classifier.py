@@ -8,16 +8,16 @@ from itertools import chain
 import numpy as np
 
 from bnlang.errors import clipped
-from bnlang.learning.structure import candidates
+from bnlang.learning.structure.auto import candidates
+from bnlang.learning.structure.auto.designs import Design, Judge
+from bnlang.learning.structure.auto.evidence import Validation
+from bnlang.learning.structure.auto.selection import Selector
 from bnlang.learning.structure.constraints import Constraints
-from bnlang.learning.structure.designs import Design, Judge
-from bnlang.learning.structure.evidence import Validation
-from bnlang.learning.structure.families import Families, Rules, members
+from bnlang.learning.structure.graphs.searching import Structure, rules_of
 from bnlang.learning.structure.imputation import Imputer
 from bnlang.learning.structure.sample import Column, Sample
-from bnlang.learning.structure.scores import Score
-from bnlang.learning.structure.searching import Structure, rules_of
-from bnlang.learning.structure.selection import Selector
+from bnlang.learning.structure.scoring.families import Families, Rules, members
+from bnlang.learning.structure.scoring.scores import Score
 from bnlang.learning.structure.stars import features, joined, rewired
 from bnlang.network import Network, Prior, Variable
 from bnlang.reporting import notes, progress

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from bnlang.learning.expected import Expected
+from bnlang.learning.em.expected import Expected
 from bnlang.learning.statistics import Statistics, overall_variances
 from bnlang.network import Moments
 from bnlang.network.gaussians import VARIANCE_FLOOR

@@ -1,0 +1,1 @@
+"""Expectation-maximisation, for the rows with missing cells that counting cannot pass over."""

@@ -1,0 +1,1 @@
+"""The method `auto`: the classifier of least cross-validated log-loss."""

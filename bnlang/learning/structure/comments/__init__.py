@@ -1,0 +1,1 @@
+"""What a discovered model says of itself."""

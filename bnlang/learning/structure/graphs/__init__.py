@@ -1,0 +1,1 @@
+"""The methods that go by a score: trees, hill climbing and annealing."""

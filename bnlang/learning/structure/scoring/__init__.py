@@ -1,0 +1,1 @@
+"""How well a variable fits its parents, which every search asks."""
