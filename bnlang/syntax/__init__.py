@@ -21,7 +21,7 @@ def write_model(
 ) -> str:
     """Text that reads back as this network: the source's own, with what differs spliced in, or else new.
 
-    `heading` and `edge_notes`, by parent and child, become comments.
+    `heading` and `edge_notes`, by parent and child, become `#=` comments, in the place of any earlier ones.
     """
     from bnlang.syntax.writing.splice import spliced_text  # a query has no use for the writer
     from bnlang.syntax.writing.writer import new_text

@@ -109,7 +109,37 @@ def test_small_changes(text, target, wanted):
 def test_discovered_edges_get_their_notes():
     notes = {("r", "f"): "required", ("w", "f"): "strong"}
     result = spliced("r -> f\n", "var r, f, w\nr, w -> f", heading=["Discovered."], edge_notes=notes)
-    assert result == "# Discovered.\n\nvar r, f\nvar w\n\nr -> f  # required\nw -> f  # strong\n"
+    assert result == "#= Discovered.\n\nvar r, f\nvar w\n\nr -> f  #= required\nw -> f  #= strong\n"
+
+
+DISCOVERED = """\
+#= My title =#
+
+#= Discovered: by greedy.
+#= Left out: id
+# My remark.
+
+var r, ww, f
+
+r -> f   #= 0.2 bits  # I doubt it
+ww -> f  #= 0.1 bits
+"""
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+def test_new_notes_take_the_place_of_old_ones(line_end):
+    text, notes = DISCOVERED.replace("\n", line_end), {("r", "f"): "required", ("ww", "f"): ""}
+    result = spliced(text, text, heading=["Discovered: by search."], edge_notes=notes)
+    assert result.split(line_end) == [
+        *("#= My title =#", "", "#= Discovered: by search.", "# My remark.", "", "var r, ww, f", ""),
+        *("r -> f   #= required  # I doubt it", "ww -> f", ""),
+    ]
+
+
+def test_notes_stay_until_their_edge_goes():
+    assert spliced(DISCOVERED, DISCOVERED) == DISCOVERED
+    wanted = DISCOVERED.replace("r -> f   #= 0.2 bits  ", "")
+    assert spliced(DISCOVERED, "var r, ww, f\nww -> f") == wanted
 
 
 def test_a_kept_table_is_untouched():

@@ -94,7 +94,7 @@ def test_text_as_a_person_would_write_it(text):
 
 def test_heading_and_edge_notes():
     text = rewritten("a, bb -> c", heading=["Found in data."], edge_notes={("a", "c"): "strong", ("bb", "c"): "weak"})
-    assert text == "# Found in data.\n\nvar a, bb, c\n\na -> c   # strong\nbb -> c  # weak\n"
+    assert text == "#= Found in data.\n\nvar a, bb, c\n\na -> c   #= strong\nbb -> c  #= weak\n"
 
 
 def test_a_large_network_leaves_its_edges_to_the_headers():

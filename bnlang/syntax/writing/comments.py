@@ -19,6 +19,7 @@ _NOTE = rf"#= {_NUMBER}(?:, {_NUMBER})*(?= *(?:#|$))"  # the writer's own; any o
 _LINE = re.compile(rf'^((?:{QUOTED}|[^"#\n]+)*)(.*)', re.MULTILINE)  # its code, and its comment
 _OWN_NOTE = re.compile(rf"{_NOTE} *")
 _NOTED_COUNTS = re.compile(rf"{QUOTED}|counts *\[((?: *{_NUMBER} *,)* *{_NUMBER} *)\][ \t]*({_NOTE})|#.*", re.MULTILINE)
+_EDGE_NOTE = re.compile(r"[ \t]*#= [^#\n]*[^#\s]")
 _KEY = re.compile(rf'(?>{QUOTED}|[^":]+)*:')
 
 
@@ -62,6 +63,19 @@ def fresh_notes(source: Source, span: Span, table: DiscreteTable, prior: Prior) 
         for one, note in zip(found, probability_notes(counts, prior, table.values.size)):
             if note != one[2]:
                 yield Span(*one.span(2)), note
+
+
+def old_heading(source: Source, first_line: str) -> Span | None:
+    """The run of `#=` lines that opens as this one does, up to its colon, and so is an earlier form of it."""
+    opening = re.escape(first_line.partition(":")[0])
+    found = re.search(rf"^ ?({opening}.*(?:\n#= .*)*)", source.plain, re.MULTILINE)
+    return found and Span(found.start(1), found.start(1) + len(found[1].rstrip()))
+
+
+def edge_note(source: Source, end: int) -> Span:
+    """The writer's note after an edge that ends here, with the space before it. It is empty if there is none."""
+    found = _EDGE_NOTE.match(source.plain, end)
+    return Span(end, found.end() if found else end)
 
 
 def comments_in(source: Source, span: Span) -> list[Comment]:

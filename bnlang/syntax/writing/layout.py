@@ -53,9 +53,10 @@ def block(head: str, keys: Sequence[str], cells: Iterable[Line]) -> list[Line]:
     ]
 
 
-def comment(text: str) -> str:
-    """Any text as a comment of one line."""
-    return ("# " + "".join(character if character.isprintable() else " " for character in text)).rstrip()
+def note(text: str) -> str:
+    """Any text as a comment of one line, with the mark of those that the writer may rewrite. None for no text."""
+    line = "".join(character if character.isprintable() else " " for character in text).strip()
+    return line and f"#= {line}"
 
 
 def numbers(values: Iterable[float]) -> str:

@@ -14,8 +14,8 @@ from bnlang.syntax.document import Document
 from bnlang.syntax.parsing.parser import parse_statements
 from bnlang.syntax.parsing.tree import Declaration, Edges, LossText, Setting, Statement, TableText
 from bnlang.syntax.source import Source, Span, Spanned
-from bnlang.syntax.writing.comments import fresh_notes, with_comments
-from bnlang.syntax.writing.layout import Line, arrows, comment, declarations
+from bnlang.syntax.writing.comments import edge_note, fresh_notes, old_heading, with_comments
+from bnlang.syntax.writing.layout import Line, arrows, declarations, note
 from bnlang.syntax.writing.passages import loss_lines, table_lines
 from bnlang.syntax.writing.writer import EdgeNotes, changed_settings, noted_arrows, passages
 
@@ -26,7 +26,7 @@ def spliced_text(document: Document, network: Network, heading: Sequence[str], e
     document.check(network)  # or the text could not be opened again
     splice = _Splice(document, network)
     if heading:
-        splice.insert(int(document.text.startswith("\ufeff")), [*map(comment, heading)])
+        splice.heading([*map(note, heading)])
     if network is not document.network or edge_notes:
         splice.variables()
         splice.edges(edge_notes)
@@ -43,6 +43,7 @@ class _Splice:
         self.edits: list[tuple[int, int, str]] = []
         self.paragraphs: dict[int, list[str]] = {}  # new lines, by where they go
         self.drawn: dict[str, dict[str, None]] = {}  # by child: the parents that its arrows name, in order
+        self.top = int(document.text.startswith("\ufeff"))  # after any byte-order mark
         self.declared_to = self._after(Setting, Declaration)  # where one more `var` would come last
 
     def text(self) -> str:
@@ -73,6 +74,12 @@ class _Splice:
     def replace(self, statement: Spanned, lines: list[Line]) -> None:
         span = self._to_line_end(statement)
         self.edits.append((*span, "\n".join(with_comments(self.source, span, lines))))
+
+    def heading(self, lines: list[str]) -> None:
+        if old := old_heading(self.source, lines[0]):
+            self.edits.append((*old, "\n".join(lines)))
+        else:
+            self.insert(self.top, lines)
 
     def variables(self) -> None:
         """Each gets its `var` where it stood in the order of variables."""
@@ -135,12 +142,20 @@ class _Splice:
         for parent, child in filter(edges.__contains__, pairs):
             kept.setdefault(child, []).append(parent)
             self.drawn.setdefault(child, {})[parent] = None
-        if not (pairs and edges.issuperset(pairs)):
+        if len(pairs) == 1:
+            self._renote(text, bool(kept), unwritten.pop(pairs[0], None))
+        elif not (pairs and edges.issuperset(pairs)):
             self.replace(text, [Line(line) for line in arrows(kept.items())])
-        elif len(pairs) == 1 and pairs[0] in unwritten:
-            note, span = comment(unwritten.pop(pairs[0])), self._to_line_end(text)
-            if note not in self.source.text[text.end : span.end]:
-                self.edits.append((span.end, span.end, f"  {note}"))
+
+    def _renote(self, edge: Edges, is_kept: bool, remark: str | None) -> None:
+        """A note stays until there is a new one, or its edge goes."""
+        old = edge_note(self.source, edge.end)
+        if not is_kept:
+            rest = self._to_line_end(Span(old.end, old.end))
+            self.edits.append((edge.start, rest.end, self.source.text[rest.start : rest.end].strip()))
+        elif remark is not None:
+            gap = self.source.text[old.start : old.end].partition("#")[0] or "  "
+            self.edits.append((*old, (gap + note(remark)).rstrip()))
 
     def settings(self) -> None:
         changed = changed_settings(self.old, self.new)
@@ -205,7 +220,7 @@ class _Splice:
         start = top = self.source.line(statement.start).start
         while top and plain[(above := self.source.line(top - 1)).start : above.end].lstrip().startswith("#"):
             top = above.start
-        return top or start or int(self.source.text.startswith("\ufeff"))
+        return top or start or self.top
 
 
 def _mentions(text: Statement) -> Iterator[str]:

@@ -8,7 +8,7 @@ from itertools import chain, groupby
 from bnlang.network import Network, Table
 from bnlang.network.labels import number_label
 from bnlang.syntax.spelling import spell_name
-from bnlang.syntax.writing.layout import Line, aligned, arrows, comment, declarations
+from bnlang.syntax.writing.layout import Line, aligned, arrows, declarations, note
 from bnlang.syntax.writing.passages import loss_lines, table_lines
 
 EdgeNotes = Mapping[tuple[str, str], str]
@@ -19,7 +19,7 @@ _MOST_OUTLINED = 20  # edges: beyond that, a list of them is no overview, and th
 def new_text(network: Network, heading: Sequence[str], edge_notes: EdgeNotes) -> str:
     settings = changed_settings(Network({}, {}), network)
     paragraphs = [
-        [*map(comment, heading), *filter(None, [settings.pop("network", "")])],
+        [*map(note, heading), *filter(None, [settings.pop("network", "")])],
         declarations(network.variables.values()),
         _outline(network, edge_notes),
         list(settings.values()),
@@ -52,12 +52,7 @@ def passages(network: Network, tables: Iterable[Table], losses: Iterable[str] = 
 
 
 def noted_arrows(edges: Iterable[tuple[str, str]], edge_notes: EdgeNotes) -> list[str]:
-    return aligned(
-        [
-            Line(" -> ".join(map(spell_name, edge)), comment(edge_notes[edge]) if edge in edge_notes else "")
-            for edge in edges
-        ]
-    )
+    return aligned([Line(" -> ".join(map(spell_name, edge)), note(edge_notes.get(edge, ""))) for edge in edges])
 
 
 def _outline(network: Network, edge_notes: EdgeNotes) -> list[str]:
