@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import singledispatch
 from itertools import accumulate, islice
 
@@ -32,7 +33,7 @@ def describe(result: results.Result) -> list[Block]:
     raise NotImplementedError(type(result))
 
 
-def names(variables: tuple[str, ...], given: tuple[str, ...] = ()) -> str:
+def names(variables: Sequence[str], given: Sequence[str] = ()) -> str:
     """`a, b | c`."""
     return " | ".join(", ".join(group) for group in (variables, given) if group)
 

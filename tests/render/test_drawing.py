@@ -6,7 +6,8 @@ import pygraphviz
 import pytest
 
 import bnlang
-from bnlang.render import drawing, layout
+from bnlang.render.drawing import layout
+from bnlang.render.drawing.graph import FONT
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 AWKWARD = ["<b>a&amp;b</b>", 'x:"y"', "\\N", "ends in \\", 'a\\"b', "node", "天气", "{a|b}", "<i>", "variable 0"]
@@ -64,7 +65,7 @@ def test_many_states_are_cut_short(tmp_path):
 
 
 def test_a_network_too_large_to_lay_out_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(drawing, "MOST_DRAWN", 5)
+    monkeypatch.setattr("bnlang.render.drawing.graph.MOST_DRAWN", 5)
     with pytest.raises(bnlang.TooLarge, match=r"\.dot"):
         bnlang.load(EXAMPLES / "weather.bn").draw(tmp_path / "m.svg")
 
@@ -78,4 +79,4 @@ def test_missing_glyphs_are_found(tmp_path, monkeypatch):
         f"<fontconfig><dir>{tmp_path}</dir><cachedir>{tmp_path}</cachedir></fontconfig>"
     )
     monkeypatch.setenv("FONTCONFIG_FILE", str(tmp_path / "fonts.conf"))
-    assert layout.missing_glyphs("aé 天", drawing.FONT) == ["天"]
+    assert layout.missing_glyphs("aé 天", FONT) == ["天"]

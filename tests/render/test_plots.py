@@ -11,8 +11,8 @@ from sklearn.metrics import roc_auc_score
 import bnlang
 from bnlang.data import open_source
 from bnlang.learning.settings import Settings
-from bnlang.render import panels, scores
-from bnlang.render.classifier import Classifier
+from bnlang.render.plots import panels, scores
+from bnlang.render.plots.classifier import Classifier
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 FISH = bnlang.load(EXAMPLES / "fish.bn")

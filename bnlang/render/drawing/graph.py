@@ -12,7 +12,7 @@ from bnlang import files
 from bnlang.errors import TooLarge
 from bnlang.network import Network, Table
 from bnlang.queries import Finding, Observed
-from bnlang.render import cards, layout
+from bnlang.render.drawing import cards, layout
 from bnlang.render.pictures import FAINT, INK, caption, picture_format, warn_of_missing_glyphs
 from bnlang.render.tables import table_block
 from bnlang.results import Marginals

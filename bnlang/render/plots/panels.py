@@ -11,9 +11,9 @@ from matplotlib.patches import Patch
 
 from bnlang.network import Variable
 from bnlang.render import numbers
-from bnlang.render.classifier import Classifier
 from bnlang.render.pictures import FAINT, caption
-from bnlang.render.scores import Cases
+from bnlang.render.plots.classifier import Classifier
+from bnlang.render.plots.scores import Cases
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,7 +10,7 @@ import numpy as np
 from bnlang.data import Dataset, Source
 from bnlang.learning import prediction
 from bnlang.learning.settings import Settings
-from bnlang.render.classifier import Classifier
+from bnlang.render.plots.classifier import Classifier
 from bnlang.reporting import notes
 
 MOST_ROWS = 200_000  # more would not move a curve by a pixel

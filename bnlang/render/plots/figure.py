@@ -16,9 +16,9 @@ from bnlang.errors import BnError, clipped
 from bnlang.inference import Engine
 from bnlang.learning.settings import Settings
 from bnlang.network import Variable
-from bnlang.render.classifier import Classifier
 from bnlang.render.pictures import INK, caption, picture_format, warn_of_missing_glyphs
-from bnlang.render.scores import read_cases
+from bnlang.render.plots.classifier import Classifier
+from bnlang.render.plots.scores import read_cases
 from bnlang.reporting import notes
 
 try:
@@ -26,7 +26,7 @@ try:
     from matplotlib.figure import Figure
     from matplotlib.text import Text
 
-    from bnlang.render import panels
+    from bnlang.render.plots import panels
 except ImportError:
     raise BnError("plots need matplotlib, which is not installed", "pip install 'bnlang[plot]'") from None
 

@@ -1,0 +1,5 @@
+"""A classifier as a plot: `classifier` and `scores` find the numbers, `panels` draws them, `figure` arranges those."""
+
+from bnlang.render.plots.figure import plot
+
+__all__ = ["plot"]
