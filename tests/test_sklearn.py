@@ -48,7 +48,9 @@ def test_real_columns_agree_with_gaussian_nb(priors):
     assert np.allclose(ours.predict_log_proba(x[:3] * 9), theirs.predict_log_proba(x[:3] * 9))
 
 
-@pytest.mark.parametrize(("kind", "categorical"), [(int, None), (float, range(4)), (str, None)])
+@pytest.mark.parametrize(
+    ("kind", "categorical"), [(int, None), (float, range(4)), (float, np.ones(4, bool)), (str, None)]
+)
 def test_labels_agree_with_categorical_nb(kind, categorical):
     x = np.digitize(X - X.mean(0), [-0.3, 0.3])
     ours = BayesClassifier(alpha=0.5, categorical_features=categorical).fit(x.astype(kind), Y)
@@ -84,8 +86,14 @@ def test_columns_of_no_use_are_left_out():
     assert np.allclose(
         BayesClassifier().fit(empty, Y).predict_proba(empty), BayesClassifier().fit(X, Y).predict_proba(X)
     )
-    ids = np.arange(150)[:, None]
+    ids = pandas.DataFrame({"id": range(150)})
     assert np.allclose(BayesClassifier().fit(ids, Y).predict_proba(ids), 1 / 3)
+
+
+def test_a_column_of_an_array_is_a_feature_even_if_it_counts_up():
+    x = np.arange(20)[:, None]
+    y = x[:, 0] > 9
+    assert np.allclose(BayesClassifier().fit(x, y).predict_proba(x), GaussianNB().fit(x, y).predict_proba(x))
 
 
 def test_features_may_have_the_names_that_the_class_and_weights_would_take():
@@ -137,6 +145,7 @@ def test_partial_fit_keeps_a_column_that_starts_empty():
         ({"priors": [0.5, 0.5, 0.5]}, (X, Y), "sum to 1"),
         ({"priors": "even"}, (X, Y), "priors"),
         ({"categorical_features": [9]}, (X, Y), "9, which is no column"),
+        ({"categorical_features": [True]}, (X, Y), "for each column"),
         ({}, (X, Y[1:]), "150 and 149"),
         ({}, (X, X[:, 0]), "continuous"),
         ({}, (X[:3], ["a", None, "b"]), "missing"),

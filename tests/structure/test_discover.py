@@ -13,7 +13,7 @@ TRUE = {"pw", "mp", "pr", "fp"}
 
 
 def noted(model):
-    return {a + b: note for a, b, note in re.findall(r"^(\w) -> (\w) +# (.*)$", model.dumps(), re.MULTILINE)}
+    return {a + b: note for a, b, note in re.findall(r"^(\w) -> (\w) +#= (.*)$", model.dumps(), re.MULTILINE)}
 
 
 @pytest.mark.parametrize(
@@ -93,6 +93,7 @@ def test_ways_to_forbid(forbid, absent):
         ({"start": "w -> p", "ignore": "w"}, "w is both ignored and declared"),
         ({"start": "w -> nowhere"}, "nowhere"),
         ({"start": "h -> w", "hidden": "h"}, "h is hidden, so the data cannot tell its states"),
+        ({"hidden": "h"}, "cannot tell the states of h"),
         ({"start": "var h in {a, b}", "hidden": "h", "target": "h"}, "no row has a label for h"),
         ({"start": "var p in real", "target": "p"}, "target p is declared real"),
         ({"start": "var w, m in real", "target": "p", "method": "normal", "forbid": "m->w"}, "joins w, m in one table"),
@@ -195,7 +196,7 @@ def test_edges_are_annotated():
     assert not any("either" in note for note in noted(bnlang.discover(data)).values())
     chain = bnlang.discover(data, ignore=["w", "m"])
     assert all(note.endswith("either direction") for note in noted(chain).values())
-    assert re.search(r"# Left out \(an identifier.*\): id\n# Left out \(ignored\): w, m\n", chain.dumps())
+    assert re.search(r"#= Left out \(an identifier.*\): id\n#= Left out \(ignored\): w, m\n", chain.dumps())
     bits = [mutual_info_score(data["p"], data[name]) / np.log(2) for name in "rf"]
     bound = bnlang.discover(data, ignore=["w", "m"], start=bnlang.loads("r -> p"))
     assert noted(bound) == {"rp": f"{bits[0]:.4f} bits, required", "pf": f"{bits[1]:.4f} bits"}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import pairwise, permutations, product
@@ -16,6 +17,7 @@ from bnlang.network.labels import normal_name
 from bnlang.network.tables import MAX_PARENTS
 
 _ANY = None  # `*` in a forbidden edge
+_ARROW, _COMMA = re.compile("[-－][>＞]"), re.compile("[,，、]")  # a Chinese keyboard's too, as in the language
 
 
 class Constraints:
@@ -93,8 +95,8 @@ def match(name: object, names: Collection[str]) -> str | None:
 
 def _edges(given: object, columns: Collection[str]) -> Iterator[tuple[str | None, str | None]]:
     """`a -> b`, with lists, chains and `*` as well, or a pair of names."""
-    if isinstance(given, str) and "->" in given:
-        sides = [[side] if match(side.strip(), columns) else _items(side) for side in given.split("->")]
+    if isinstance(given, str) and _ARROW.search(given):
+        sides = [[side] if match(side.strip(), columns) else _items(side) for side in _ARROW.split(given)]
     elif isinstance(given, tuple | list) and len(given) == 2:
         sides = [[name] for name in given]
     else:
@@ -107,13 +109,13 @@ def _items(side: str) -> list[str]:
     with suppress(ValueError):
         if side.strip().startswith('"') and isinstance(name := json.loads(side), str):
             return [name]
-    return [item.strip().strip('"') for item in side.split(",")]
+    return [item.strip().strip('"') for item in _COMMA.split(side)]
 
 
 def _column(name: object, columns: Collection[str], edge: object) -> str | None:
     text = str(name).strip()
     found = match(text, columns)
-    if found is None and text != "*":
+    if found is None and text not in ("*", "＊"):
         cause = f"cannot forbid {clipped(str(edge))}: there is no column {clipped(text) or 'with an empty name'}"
         raise BnError(cause, suggestion(text, columns, "columns"))
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -25,7 +26,7 @@ from bnlang.network import Kind, Network, Variable
 class Discovery(NamedTuple):
     network: Network
     heading: list[str]  # comments for the top of the file
-    edge_notes: dict[tuple[str, str], str]  # and for each (parent, child)
+    edge_notes: Mapping[tuple[str, str], str]  # and for each (parent, child)
 
 
 def discover(source: Source, start: Network, search: Search, settings: Settings) -> Discovery:
@@ -35,7 +36,7 @@ def discover(source: Source, start: Network, search: Search, settings: Settings)
     """
     search = search.settled()
     settings.check()
-    hidden = [start.variable(name).name for name in settings.hidden]
+    hidden = _hidden(start, settings)
     network, target, left_out = _variables(source, start, search, settings, hidden)
     search = search._replace(target=target)
     constraints = Constraints(start, search, dict.fromkeys([*network.variables, *source.columns]), settings.update)
@@ -46,9 +47,16 @@ def discover(source: Source, start: Network, search: Search, settings: Settings)
     else:
         found = _searched(network, source, search, constraints, settings)
     learned = learn(found.network, source, settings)
-    edge_notes = annotation.edge_notes(learned, search, constraints, found.scored)
+    edge_notes = annotation.EdgeNotes(learned, search, constraints, found.scored)
     heading = annotation.heading(search, found.scored, edge_notes, left_out | found.left_out)
     return Discovery(learned, heading, edge_notes)
+
+
+def _hidden(start: Network, settings: Settings) -> list[str]:
+    if settings.hidden and not start.variables:
+        cause = f"the data cannot tell the states of {listing(settings.hidden)}, which --hidden names"
+        raise BnError(cause, "declare each hidden variable in a start model, and give that with --start")
+    return [start.variable(name).name for name in settings.hidden]
 
 
 def _searched(

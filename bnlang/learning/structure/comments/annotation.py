@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 from bnlang.errors import listing
+from bnlang.learning.structure.comments import strengths
 from bnlang.learning.structure.comments.equivalence import Edge, reversible
-from bnlang.learning.structure.comments.strengths import strengths
 from bnlang.learning.structure.constraints import Constraints
 from bnlang.learning.structure.options import CLASSIFIERS, Search
 from bnlang.learning.structure.sample import Sample
@@ -16,30 +17,44 @@ _EITHER_WAY = "either direction"
 _MOST_LISTED = 1000
 
 
-def edge_notes(network: Network, search: Search, constraints: Constraints, sample: Sample | None) -> dict[Edge, str]:
-    """Each edge's strength, and whether it was required or could as well be reversed."""
+class EdgeNotes(Mapping[Edge, str]):
+    """Each edge's strength, and whether it was required or could as well be reversed.
 
-    def may_reverse(parent: str, child: str) -> bool:
-        by_method = search.method in CLASSIFIERS and parent == search.target
-        given = by_method or parent in constraints.required(child) or len(network.tables[child].children) > 1
-        return not given and constraints.allows(network.variables[child], network.variables[parent])
+    A model that only predicts is never written, so the strengths that its tables tell are worked out when first read.
+    """
 
-    undecided = reversible(network, may_reverse)
-    columns = {column.variable.name: column for column in sample.columns} if sample else {}
-    found = {}
-    for child in network.variables:
-        bits = strengths(network, child, columns, sample.weights if sample else None)
-        for parent in network.tables[child].parents:
-            remarks = [f"{bits[parent]:.4f} bits"] if parent in bits else []
-            if parent in constraints.required(child):
-                remarks.append("required")
-            elif (parent, child) in undecided:
-                remarks.append(_EITHER_WAY)
-            found[parent, child] = ", ".join(remarks)
-    return found
+    def __init__(self, network: Network, search: Search, constraints: Constraints, sample: Sample | None) -> None:
+        def may_reverse(parent: str, child: str) -> bool:
+            by_method = search.method in CLASSIFIERS and parent == search.target
+            given = by_method or parent in constraints.required(child) or len(network.tables[child].children) > 1
+            return not given and constraints.allows(network.variables[child], network.variables[parent])
+
+        self.undecided = reversible(network, may_reverse)
+        self._network = network
+        self._bits_from_rows = strengths.from_rows(network, sample) if sample else {}
+        self._remarks = {
+            (parent, child): "required" if parent in constraints.required(child) else ""
+            for child in network.variables
+            for parent in network.tables[child].parents
+        }
+        self._remarks |= dict.fromkeys(self.undecided & self._remarks.keys(), _EITHER_WAY)
+
+    @cached_property
+    def _bits(self) -> dict[Edge, float]:
+        return strengths.from_tables(self._network) | self._bits_from_rows
+
+    def __getitem__(self, edge: Edge) -> str:
+        strength = f"{self._bits[edge]:.4f} bits" if edge in self._bits else ""
+        return ", ".join(filter(None, [strength, self._remarks[edge]]))
+
+    def __iter__(self) -> Iterator[Edge]:
+        return iter(self._remarks)
+
+    def __len__(self) -> int:
+        return len(self._remarks)
 
 
-def heading(search: Search, sample: Sample | None, notes: Mapping[Edge, str], left_out: Mapping[str, str]) -> list[str]:
+def heading(search: Search, sample: Sample | None, notes: EdgeNotes, left_out: Mapping[str, str]) -> list[str]:
     options = {"method": search.method, "target": search.target, "score": search.score}
     lines = [f"Discovered from data: {', '.join(f'{key} {value}' for key, value in options.items() if value)}."]
     if sample and sample.rows < sample.drawn_from:
@@ -48,7 +63,7 @@ def heading(search: Search, sample: Sample | None, notes: Mapping[Edge, str], le
         lines.append("An edge's bits are what the parent tells about the child in a row, beyond the other parents.")
     if search.method in CLASSIFIERS:
         lines.append(f"Edges point away from {search.target} by the method's design, not as a finding.")
-    if any(note.endswith(_EITHER_WAY) for note in notes.values()):
+    if notes.undecided:
         lines.append(f"Where an edge says `{_EITHER_WAY}`, the data cannot tell which way it points.")
     reasons: dict[str, list[str]] = {}
     for name, reason in left_out.items():

@@ -6,25 +6,40 @@ import math
 
 import numpy as np
 
-from bnlang.learning.structure.sample import Column
+from bnlang.learning.structure.comments.equivalence import Edge
+from bnlang.learning.structure.sample import Column, Sample
 from bnlang.learning.structure.scoring import fits
 from bnlang.learning.structure.scoring.families import MAX_CELLS
 from bnlang.learning.structure.scoring.scores import x_log_x
 from bnlang.network import DiscreteTable, GaussianTable, Network
 
 
-def strengths(network: Network, child: str, columns: dict[str, Column], weights: np.ndarray | None) -> dict[str, float]:
-    """By parent, from the learned table. That holds too little about real parents, so those need complete columns."""
-    table = network.tables[child]
-    nats: list[float] = []
-    if isinstance(table, DiscreteTable) and table.is_learnable:
-        nats = _of_counts(table.values)
-    elif isinstance(table, GaussianTable) and table.is_learnable and not table.real_parents:
-        normals, member = network.normals[child], table.children.index(child)
-        nats = _of_normals(table.n, normals.mean[..., member], normals.cov[..., member, member])
-    elif isinstance(table, GaussianTable) and table.is_learnable and columns:
-        nats = _of_columns([columns[name] for name in (*table.parents, child)], weights)
-    return {parent: max(value, 0.0) / math.log(2) for parent, value in zip(table.parents, nats)}
+def from_tables(network: Network) -> dict[Edge, float]:
+    """For the edges into each learned table that has no real parent."""
+    found: dict[Edge, float] = {}
+    for child, table in network.tables.items():
+        if isinstance(table, DiscreteTable) and table.is_learnable:
+            found |= _in_bits(table.parents, child, _of_counts(table.values))
+        elif isinstance(table, GaussianTable) and table.is_learnable and not table.real_parents:
+            normals, member = network.normals[child], table.children.index(child)
+            nats = _of_normals(table.n, normals.mean[..., member], normals.cov[..., member, member])
+            found |= _in_bits(table.parents, child, nats)
+    return found
+
+
+def from_rows(network: Network, sample: Sample) -> dict[Edge, float]:
+    """For the other learned tables, which hold too little about their real parents. The rows are complete."""
+    columns = {column.variable.name: column for column in sample.columns}
+    found: dict[Edge, float] = {}
+    for child, table in network.tables.items():
+        if isinstance(table, GaussianTable) and table.is_learnable and table.real_parents:
+            family = [columns[name] for name in (*table.parents, child)]
+            found |= _in_bits(table.parents, child, _of_columns(family, sample.weights))
+    return found
+
+
+def _in_bits(parents: tuple[str, ...], child: str, nats: list[float]) -> dict[Edge, float]:
+    return {(parent, child): max(value, 0.0) / math.log(2) for parent, value in zip(parents, nats)}
 
 
 def _of_counts(counts: np.ndarray) -> list[float]:

@@ -1,0 +1,10 @@
+"""bnlang's classifiers as a scikit-learn estimator."""
+
+from importlib.util import find_spec
+
+if find_spec("sklearn") is None:
+    raise ImportError("bnlang.sklearn needs scikit-learn: pip install 'bnlang[sklearn]'")
+
+from bnlang.sklearn.estimator import BayesClassifier
+
+__all__ = ["BayesClassifier"]

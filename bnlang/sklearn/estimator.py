@@ -1,0 +1,176 @@
+"""`BayesClassifier`. Inside, the classes are numbered, so that no label can pass for a missing cell."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from bnlang.constructors import discover
+from bnlang.errors import DataError, ImpossibleEvidence, listing
+from bnlang.inference.rows.prediction import posteriors
+from bnlang.model import Model
+from bnlang.network import DiscreteTable, Network, Variable
+from bnlang.network.labels import canonical_label
+from bnlang.sklearn import checks
+from bnlang.sklearn.columns import Names, Shortcut, declared
+
+
+class BayesClassifier(ClassifierMixin, BaseEstimator):
+    """A Bayesian network classifier, for arrays and frames with real, whole or text columns and missing cells.
+
+    Parameters
+    ----------
+    method : "naive", "normal", "tan", "auto", or another method of `bnlang.discover`
+    alpha : float
+        What is added to each count, the classes' included. 0 is maximum likelihood.
+    priors : array of shape (n_classes,), optional
+        Fixes the probabilities of the classes, in the order of `classes_`.
+    variance : "mle" or "unbiased"
+    categorical_features : column positions, names or a mask, optional
+        Columns that hold labels, whatever they look like. Otherwise a float array's columns are real, and all others
+        get their kinds by the rules for data files.
+    max_parents : int, optional
+        The most parents that a search may give a feature, the class included.
+    random_state : int, RandomState or None
+        Seeds the search.
+
+    Attributes
+    ----------
+    model_ : bnlang.Model
+        The fitted network: query it, draw it or save it.
+    target_ : str
+        The class's variable in `model_`. The features have their columns' names, or else `x0`, `x1` and so on.
+    classes_, n_features_in_, feature_names_in_
+        As everywhere in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        method: str = "naive",
+        alpha: float = 1,
+        priors: Any = None,
+        *,
+        variance: str = "mle",
+        categorical_features: Any = None,
+        max_parents: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.method = method
+        self.alpha = alpha
+        self.priors = priors
+        self.variance = variance
+        self.categorical_features = categorical_features
+        self.max_parents = max_parents
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """A weight counts as that many rows."""
+        return self._discover(X, y, sample_weight, None)
+
+    @available_if(lambda self: self.method in ("naive", "normal"))  # a searched graph needs all of the rows
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows to the tables. The first call needs all the `classes`, and settles the columns' kinds."""
+        if not self.__sklearn_is_fitted__():
+            if classes is None:
+                raise DataError("classes must be passed on the first call to partial_fit")
+            return self._discover(X, y, sample_weight, np.unique(classes))
+        if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+            raise DataError(f"classes is not the same as on the first call to partial_fit: {listing(self.classes_)}")
+        X = checks.features(self, X, reset=False)
+        _, codes = checks.labels(y, self.classes_)
+        source, weight = self._names.labelled(X, codes, sample_weight)
+        updated = self._numbered().learn(source, update=True, unknown="add", weight=weight)
+        return self._fitted(updated)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Rows by classes. A missing cell is summed out, and so, with a warning, is a label that `fit` never saw."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        X = checks.features(self, X, reset=False)
+        if len(self.model_.variables) == 1:  # no feature was worth keeping
+            return np.tile(self.model_.table(self.target_), (len(X), 1))
+        if (columns := self._shortcut.columns(X)) is not None:
+            with suppress(ImpossibleEvidence):  # the long way names the row
+                return posteriors(self.model_.engine, self.target_, columns, len(X))
+        source = self._names.source(X, {})
+        try:
+            return self.model_.predict_proba(source, self.target_)
+        except DataError as error:
+            found = self.model_.predict_proba(source, self.target_, unknown="missing")
+            warnings.warn(f"labels not seen in fit are taken as missing: {error.problems[0].cause}", stacklevel=2)
+            return found
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """The logs stay right where the probabilities underflow."""
+        probabilities = self.predict_proba(X)
+        if probabilities.min() >= np.finfo(float).tiny:
+            return np.log(probabilities)
+        X, numbered = checks.features(self, X, reset=False), self._numbered()
+        sources = (self._names.source(X, {self.target_: np.full(len(X), code)}) for code in range(len(self.classes_)))
+        joint = np.column_stack([numbered.log_likelihood(source, unknown="missing") for source in sources])
+        return joint - np.logaddexp.reduce(joint, axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class; the first, on a tie."""
+        best = self.predict_proba(X).argmax(1)
+        return self.classes_[best]
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _discover(self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None) -> Self:
+        self.__dict__.pop("model_", None)  # a fit that fails must not leave half of the old one
+        X = checks.features(self, X, reset=True)
+        self.classes_, codes = checks.labels(y, classes)
+        self._names = Names.of(getattr(self, "feature_names_in_", None), X.shape[1], y)
+        self.target_ = self._names.target
+        source, weight = self._names.labelled(X, codes, sample_weight)
+        categorical = checks.categorical(self.categorical_features, self._names.features)
+        more_to_come = classes is not None
+        found = discover(
+            source,
+            target=self.target_,
+            method=self.method,
+            start=self._start(declared(X, source, weight, categorical, keeps_empty=more_to_come)),
+            max_parents=self.max_parents,
+            alpha=self.alpha,
+            variance=self.variance,
+            weight=weight,
+            update=more_to_come,  # which lets a column be empty so far
+            seed=checks.seed(self.random_state),
+        )
+        return self._fitted(found)
+
+    def _start(self, features: dict[str, Variable]) -> Model:
+        target, classes = self.target_, len(self.classes_)
+        variables = {target: Variable.discrete(target, range(classes)), **features}
+        tables = {}
+        if self.priors is not None:
+            tables[target] = DiscreteTable((target,), (), checks.priors(self.priors, classes), fixed=True)
+        return Model(Network(variables, dict.fromkeys(variables, ()), tables))
+
+    def _fitted(self, numbered: Model) -> Self:
+        self.model_ = Model(self._with_classes(numbered.network, self.classes_), comments=numbered.comments)
+        self._shortcut = Shortcut(numbered.network, self._names.features)
+        return self
+
+    def _numbered(self) -> Model:
+        return Model(self._with_classes(self.model_.network, range(len(self.classes_))))
+
+    def _with_classes(self, network: Network, labels: Collection[object]) -> Network:
+        if len(set(map(canonical_label, labels))) < len(labels):  # such as "1.1" and "1.10", one state in the language
+            labels = [ascii(str(label)) for label in labels]
+        return replace(network, variables={**network.variables, self.target_: Variable.discrete(self.target_, labels)})
