@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, NamedTuple
 
+from bnlang.errors import clipped
 from bnlang.network import Network
 from bnlang.queries import Assertion, Finding, Query
 from bnlang.syntax.checking.definitions import read_definitions
@@ -13,7 +15,7 @@ from bnlang.syntax.checking.values import Scope
 from bnlang.syntax.parsing.parser import parse_evidence, parse_statements
 from bnlang.syntax.parsing.tree import Assert, Broken, Question
 from bnlang.syntax.plain import read_plain
-from bnlang.syntax.source import Source, Span
+from bnlang.syntax.source import Silenced, Source, Span
 
 
 class Document(NamedTuple):
@@ -68,6 +70,9 @@ def _read_in_full(source: Source) -> tuple[Network, list[Question | Assert], set
 
 def read_query(text: str, network: Network) -> Query:
     with Source(text, "<query>") as source:
+        if "(" not in source.plain and re.split("[|,=!]", source.plain)[0].strip() in network.variables:
+            source.complain(Span(0, len(text)), "this is not a query", f"write `P({clipped(text.strip())})`")
+            raise Silenced
         statements = parse_statements(source)
         found: Any = None
         if len(statements) == 1 and isinstance(statements[0], Question):

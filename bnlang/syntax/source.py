@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import NamedTuple, Protocol, TypeVar
 
 from bnlang.errors import BnError, Place, Problem, TooLarge
@@ -114,6 +115,15 @@ class Source:
         mark = line.start == 0 and excerpt.startswith("\ufeff")
         column, width = span.start - line.start + 1 - mark, max(min(span.end, line.end) - span.start, 1)
         return Place(self.file, self.line_number(span.start), column, width, excerpt[mark:])
+
+    def edited(self, edits: Iterable[tuple[int, int, str]]) -> str:
+        """The text with each span, by its start and end, replaced. New lines take the text's own line end."""
+        line_end = found[0] if (found := re.search(r"\r\n|\r|\n", self.text)) else "\n"
+        pieces, position = [], 0
+        for start, end, new in sorted(edits, key=itemgetter(0, 1)):
+            pieces += [self.text[position:start], new.replace("\n", line_end)]
+            position = end
+        return "".join([*pieces, self.text[position:]])
 
     def _error(self) -> BnError:
         shown = sorted(self.mistakes[:MOST_MISTAKES], key=lambda mistake: mistake[0].start)

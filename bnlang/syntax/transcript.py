@@ -44,22 +44,22 @@ class Transcript:
         if not (self._start or self._typed):
             return None
         file = self._start.file if self._start else "<input>"
-        text = write_model(network, self._start._replace(questions=()) if self._start else None)
-        line_end = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
-        written = set(text.splitlines())
-        if last := [line for line in self._typed.get(None, ()) if line not in written]:
-            text = line_end.join([*([text.rstrip(), ""] if text.strip() else []), *last, ""])
-        pieces, position = [], 0
-        for offset, new in self._insertions(Source(text, file), network):
-            pieces += [text[position:offset], new.replace("\n", line_end)]
-            position = offset
-        source = Source("".join([*pieces, text[position:]]), file)
+        source = Source(write_model(network, self._start._replace(questions=()) if self._start else None), file)
+        source = Source(source.edited(self._ending(source.text)), file)
+        source = Source(source.edited((at, at, new) for at, new in self._insertions(source, network)), file)
         questions = tuple(one for one in parse_statements(source) if isinstance(one, Question | Assert))
         return Document(source.text, file, network, questions)
 
     def _add(self, subject: Hashable, lines: list[str]) -> None:
         if lines:
             self._typed.setdefault(subject, {}).update(dict.fromkeys(lines))
+
+    def _ending(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """The edit that adds the asserts, and the comments that belong to no definition."""
+        written = set(text.splitlines())
+        if lines := [line for line in self._typed.get(None, ()) if line not in written]:
+            end = len(text.rstrip())
+            yield end, len(text), "\n\n" * bool(end) + "".join(f"{line}\n" for line in lines)
 
     def _insertions(self, source: Source, network: Network) -> Iterator[tuple[int, str]]:
         """Comments above their definitions, and a `#` before each line of a question that no longer fits."""

@@ -13,9 +13,8 @@ from bnlang.network import Variable
 from bnlang.network.gaussians import check_covariance
 from bnlang.network.tables import ROW_TOLERANCE, bad_rows, rescaled
 from bnlang.syntax.checking.values import counted, linear_terms, nonnegative, number_of, per_state, shown, state_of
-from bnlang.syntax.parsing.tree import Braces, Call, Formula, Node, Relation, Tagged, Vector, Word, is_word
+from bnlang.syntax.parsing.tree import Braces, Call, Formula, Node, Relation, Tagged, Vector, Word, is_number, is_word
 from bnlang.syntax.source import Mistake, at
-from bnlang.syntax.spelling import spell
 
 _NORMAL_ARGUMENTS = ("mean", "sd", "var", "cov", "n")
 
@@ -46,7 +45,7 @@ def discrete_cell(child: Variable, node: Node) -> DiscreteCell:
 
 def short_cell(state: int, node: Node) -> DiscreteCell:
     """The cell under a header that names one of two states."""
-    if not isinstance(node, Formula) and not (isinstance(node, Word) and node.kind == "number"):
+    if not (isinstance(node, Formula) or is_number(node)):
         mend = "write one number, or take the state out of the header"
         raise Mistake(node, "the header names a state, so each cell is that state's probability", mend)
     values = [probability_of(node), left_over([node])]
@@ -101,10 +100,8 @@ def _certain_state(child: Variable, node: Node) -> int:
     if isinstance(node, Call):
         cause = f"{name} is discrete, so its cells are probabilities, counts or one of its states"
         raise Mistake(node, cause, f"for a density, declare `var {name} in real`")
-    if isinstance(node, Formula) or (
-        isinstance(node, Word) and node.kind == "number" and child.find(node.text) is None
-    ):
-        short = f", or name a state in the header: `P({name}={spell(child.states[-1])})`" * (len(child.states) == 2)
+    if isinstance(node, Formula) or (is_number(node) and child.find(node.text) is None):
+        short = f", or name a state in the header: `P({name}=STATE)`" * (len(child.states) == 2)
         cause = f"a lone number does not say which state of {name} it is for"
         raise Mistake(node, cause, f"list a probability each for {listing(child.states)}{short}")
     return state_of(child, node)

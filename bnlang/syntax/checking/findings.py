@@ -18,10 +18,11 @@ from bnlang.syntax.checking.values import (
     matching_states,
     nonnegative,
     number_of,
+    observed_state,
     per_state,
     shown,
 )
-from bnlang.syntax.parsing.tree import Braces, Call, Formula, Node, Relation, Vector, Word
+from bnlang.syntax.parsing.tree import Braces, Call, Formula, Node, Relation, Vector, Word, is_number
 from bnlang.syntax.source import Mistake, Source, at
 
 _BOUNDS = ("<", "<=", ">", ">=")
@@ -77,6 +78,8 @@ class FindingReader:
         return Observed(f"do({self.source.excerpt(node)})", variable.name, self._value(variable, node.right), True)
 
     def _relation(self, node: Relation) -> Finding | Tail:
+        if node.operator in _BOUNDS and is_number(node.left):
+            raise Mistake(node, "a bound starts with its variable", "write `x > 4`, not `4 < x`")
         variable, text = self.scope.variable(node.left), self.source.excerpt(node)
         if node.operator == "=":
             return Observed(text, variable.name, self._value(variable, node.right))
@@ -97,14 +100,10 @@ class FindingReader:
             number_of(node) if isinstance(node, Formula) else label_of(node)
             self._require_patience()
             return 0
-        if variable.is_real:
-            return (
-                at(node, variable.encode, node.text)
-                if isinstance(node, Word) and node.kind != "number"
-                else number_of(node)
-            )
-        is_measured = variable.kind is Kind.BINS and isinstance(node, Formula)
-        return at(node, variable.index, number_of(node) if is_measured else label_of(node))
+        if not variable.is_real:
+            return observed_state(variable, node)
+        is_label = isinstance(node, Word) and node.kind in ("name", "quoted")
+        return at(node, variable.encode, label_of(node)) if is_label else number_of(node)
 
     def _await_states(self, node: Relation) -> None:
         """Check what can be, without the variable's states."""
@@ -141,7 +140,7 @@ def _weights(variable: Variable, node: Relation) -> np.ndarray:
     elif node.operator in _BOUNDS:
         weights[_bins_beyond(variable, node)] = 1
     else:
-        weights[matching_states(variable, node)] = 1
+        weights[matching_states(variable, node, observed_state)] = 1
     return weights
 
 

@@ -44,7 +44,7 @@ def condition_of(parents: Mapping[str, Variable], condition: Relation) -> tuple[
         raise Mistake(condition.left, f"{shown(name)} is not a discrete parent in this table's header", mend)
     if condition.operator not in ("=", "!=", "in"):
         raise Mistake(condition, f"a key cannot use `{condition.operator}`", "write `=`, `!=` or `in {a, b}`")
-    return name, matching_states(parents[name], condition)
+    return name, matching_states(parents[name], condition, state_of)
 
 
 def _key(parents: Sequence[Variable], items: list[Node]) -> Key:

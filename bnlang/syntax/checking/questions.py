@@ -11,7 +11,7 @@ from bnlang.errors import suggestion
 from bnlang.queries import Assertion, Finding, Query, Tail
 from bnlang.syntax.checking.findings import FindingReader
 from bnlang.syntax.checking.values import number_of, shown
-from bnlang.syntax.parsing.tree import Assert, Braces, Call, Node, Question, Relation, Word, is_word
+from bnlang.syntax.parsing.tree import Assert, Braces, Call, Node, Question, Relation, Word, is_number, is_word
 from bnlang.syntax.source import Mistake, Silenced, Span
 
 _WHY_DISCRETE = {
@@ -195,7 +195,7 @@ def _members(nodes: Sequence[Node]) -> list[Node]:
 
 def _half_unit(node: Node) -> float:
     """Half a unit in the last decimal of a number that is written with decimals, or else 0."""
-    if not (isinstance(node, Word) and node.kind == "number"):
+    if not is_number(node):
         return 0
     digits, _, exponent = node.text.lower().partition("e")
     decimals = len(digits.partition(".")[2])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from bnlang.errors import clipped, listing, suggestion
 from bnlang.network import Kind, Variable
 from bnlang.network.labels import canonical_label
-from bnlang.syntax.parsing.tree import Braces, Formula, Node, Relation, Vector, Word
+from bnlang.syntax.parsing.tree import Braces, Formula, Node, Relation, Vector, Word, is_number
 from bnlang.syntax.source import Mistake, Silenced, at
 from bnlang.syntax.spelling import spell_name
 
@@ -59,7 +59,7 @@ def counted(count: int, noun: str) -> str:
 def name_of(node: Node) -> str:
     if isinstance(node, Word) and node.kind in ("name", "quoted"):
         return node.text
-    needs_quotes = isinstance(node, Formula) or (isinstance(node, Word) and node.kind == "number")
+    needs_quotes = isinstance(node, Formula) or is_number(node)
     raise Mistake(node, "expected the name of a variable", "put it in double quotes" if needs_quotes else "")
 
 
@@ -70,8 +70,14 @@ def label_of(node: Node) -> str:
     raise Mistake(node, "expected a state: a name or a number", mend)
 
 
+def observed_state(variable: Variable, node: Node) -> int:
+    """The index of the state that evidence names, or of the bin that its number falls into."""
+    is_measured = variable.kind is Kind.BINS and isinstance(node, Formula)
+    return at(node, variable.index, number_of(node) if is_measured else label_of(node))
+
+
 def state_of(variable: Variable, node: Node) -> int:
-    """The index of the state that is named. A number is not taken for its bin: that would say more than was written."""
+    """The index of the state that a table names. A number is not taken for its bin, which would say more than it."""
     label = label_of(node)
     index = at(node, variable.index, label)
     if variable.kind is Kind.BINS and canonical_label(label) not in variable.positions:
@@ -80,22 +86,22 @@ def state_of(variable: Variable, node: Node) -> int:
     return index
 
 
-def matching_states(variable: Variable, condition: Relation) -> list[int]:
+def matching_states(variable: Variable, condition: Relation, state: Callable[[Variable, Node], int]) -> list[int]:
     """The states for which `x=a`, `x!=a` or `x in {a, b}` holds, in order."""
     if condition.operator == "=":
-        return [state_of(variable, condition.right)]
+        return [state(variable, condition.right)]
     if condition.operator == "!=":
-        excluded = state_of(variable, condition.right)
+        excluded = state(variable, condition.right)
         return [index for index in range(len(variable.states)) if index != excluded]
     if not isinstance(condition.right, Braces) or not condition.right.items:
         raise Mistake(condition.right, "`in` takes one or more states in braces", "write `x in {a, b}`")
-    return sorted(_by_state(variable, [(item, item) for item in condition.right.items]))
+    return sorted({state(variable, item) for item in condition.right.items})
 
 
 def per_state(variable: Variable, node: Node) -> dict[int, Node]:
     """The entries of `[0.7, 0.3]` or `{yes: 0.7}`, by the index of their state."""
     if isinstance(node, Braces):
-        return _by_state(variable, entries_of(node))
+        return _by_state(variable, node)
     if not isinstance(node, Vector):
         raise Mistake(
             node, f"expected a number for each state of {shown(variable.name)}", "write `[1, 2]` or `{a: 1, b: 2}`"
@@ -115,9 +121,9 @@ def entries_of(node: Braces) -> list[tuple[Node, Node]]:
     return [(item.left, item.right) for item in node.items if isinstance(item, Relation)]
 
 
-def _by_state(variable: Variable, pairs: list[tuple[Node, Node]]) -> dict[int, Node]:
+def _by_state(variable: Variable, node: Braces) -> dict[int, Node]:
     found: dict[int, Node] = {}
-    for key, value in pairs:
+    for key, value in entries_of(node):
         index = state_of(variable, key)
         if index in found:
             raise Mistake(key, f"the state {clipped(variable.states[index])} is here twice", "keep one of them")
@@ -127,7 +133,7 @@ def _by_state(variable: Variable, pairs: list[tuple[Node, Node]]) -> dict[int, N
 
 def number_of(node: Node) -> float:
     """A finite number, written out or as arithmetic such as `8/17`."""
-    return _literal(node) if isinstance(node, Word) and node.kind == "number" else linear_terms(node, ())[None]
+    return _literal(node) if is_number(node) else linear_terms(node, ())[None]
 
 
 def nonnegative(node: Node, noun: str) -> float:
@@ -146,7 +152,7 @@ def linear_terms(
         name, coefficient = None, 1
         for mark, negated, factor in factors:
             coefficient = -coefficient if negated else coefficient
-            if isinstance(factor, Word) and factor.kind == "number":
+            if is_number(factor):
                 coefficient = _scaled(coefficient, mark, (numeric or _literal)(factor), factor)
             elif not (isinstance(factor, Word) and factor.text in names):
                 raise _not_a_number(factor, names)

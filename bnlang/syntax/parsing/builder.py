@@ -25,6 +25,7 @@ from bnlang.syntax.parsing.tree import (
     Tagged,
     Vector,
     Word,
+    is_number,
 )
 from bnlang.syntax.source import Mistake, Span
 
@@ -46,7 +47,7 @@ class TreeBuilder(Transformer):
 
     def formula(self, parts: list[Any]) -> Node:
         nodes = [_word(part, _start(part)) if isinstance(part, Token) else part for part in parts]
-        if len(nodes) == 2 and isinstance(nodes[1], Word) and nodes[1].kind == "number":
+        if len(nodes) == 2 and is_number(nodes[1]):
             return Word(*_span(nodes), "number", nodes[0].text + nodes[1].text)
         return Formula(*_span(nodes), nodes)
 

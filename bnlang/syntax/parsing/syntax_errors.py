@@ -45,6 +45,7 @@ _STRAY_MENDS = {
 _SLIPS = (
     (r"\0//|/\0/|\0/\*", "a comment starts with #"),
     (r"=\0=", "write `=` for a state, and `~=` to compare numbers"),
+    (r"= *\0[<>]|[0-9]\.\0\.[0-9]", 'the name of a bin goes in quotes: "<12"'),
     (r"^[^(]*\0(<-|=>|--|- >|>)", "write an edge as `cause -> effect`"),
     (r"^\0\{", "put `{` at the end of its header's line"),
     (r"^\0\}", "remove it, or look for a missing `{` above"),

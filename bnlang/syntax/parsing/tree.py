@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from bnlang.syntax.source import Span
 
@@ -150,3 +150,8 @@ Statement = Setting | Declaration | Edges | TableText | LossText | Question | As
 def is_word(node: object, text: str) -> bool:
     """Whether this is that word or mark, written without quotes."""
     return isinstance(node, Word) and node.says(text)
+
+
+def is_number(node: object) -> TypeGuard[Word]:
+    """Whether this is one number, written out."""
+    return isinstance(node, Word) and node.kind == "number"

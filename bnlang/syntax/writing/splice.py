@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
-from operator import itemgetter
 
 from bnlang.network import DiscreteTable, Kind, Network, OpenTable, Table
 from bnlang.syntax.checking.headers import read_header
@@ -47,14 +45,8 @@ class _Splice:
         self.declared_to = self._after(Setting, Declaration)  # where one more `var` would come last
 
     def text(self) -> str:
-        text = self.source.text
-        line_end = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
         insertions = [(offset, offset, self._inserted(offset)) for offset in self.paragraphs]
-        pieces, position = [], 0
-        for start, end, new in sorted([*self.edits, *insertions], key=itemgetter(0, 1)):
-            pieces += [text[position:start], new.replace("\n", line_end)]
-            position = end
-        return "".join([*pieces, text[position:]])
+        return self.source.edited([*self.edits, *insertions])
 
     def insert(self, offset: int, lines: Sequence[str], apart: bool = True) -> None:
         """Lines at the start of a line: a paragraph of their own, or else the end of the one above."""
