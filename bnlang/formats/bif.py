@@ -17,10 +17,16 @@ from bnlang.formats.source import C_COMMENT, STRING, Source, blanked, branches, 
 from bnlang.network import Network
 
 _NAME = re.compile(rf'{C_COMMENT.pattern}|({STRING}|(?:[^\s,"/]|/(?![/*]))++)')
-_NOISY_MAX = re.compile(r'property[\s"]+function[\s=]+max\b')
+_NOISY_MAX = re.compile(r'property[\s"]+function[\s=]+max\b', re.IGNORECASE)
+_NAME_OR_INTERVAL = re.compile(r"[(\[][-+.\w]+, ?[-+.\w]+[)\]]|[^\s,]+")  # pandas and R call a bin (0.5, 2]
+_XML = re.compile(rb"(?:\xef\xbb\xbf)?\s*<[?!B]")
 
 
 def read(content: bytes, file: str) -> Network:
+    if _XML.match(content):  # XMLBIF is often saved as .bif
+        from bnlang.formats import xmlbif
+
+        return xmlbif.read(content, file)
     source = Source(content, file)
     return read_plain(source.text) or read_by_grammar(source)
 
@@ -70,6 +76,8 @@ def _names(text: str, count: int = 0) -> list[str]:
     if '"' in text or "//" in text or "/*" in text:
         return [unquoted(name) for name in _NAME.findall(text) if name]
     words = text.replace(",", " ").split()
+    if len(words) > count and len(with_intervals := _NAME_OR_INTERVAL.findall(text)) == count:
+        return with_intervals
     if len(words) > count > 0 and text.count(",") == count - 1 and all(map(str.strip, text.split(","))):
         return [phrase.strip() for phrase in text.split(",")]
     return words

@@ -40,6 +40,10 @@ class _Node(NamedTuple):
         return " ".join(self.items(key)).upper()
 
     @property
+    def titles(self) -> list[str]:
+        return self.items("states") or self.items("statetitles")
+
+    @property
     def levels(self) -> Levels:
         return Levels(self.items("levels"), are_bounds=self.word("discrete") == "FALSE")
 
@@ -104,6 +108,8 @@ def _refusal(node: _Node) -> tuple[str, str] | None:
         return "has a time delay, so this is a dynamic network", "have Netica expand it in time, and save the result"
     if node.levels.are_bounds and not node.levels.words:
         return "is continuous, and has no levels", "discretize it in Netica"
+    if node.levels.words and not ("discrete" in node.fields or any(node.titles)):
+        return "has levels, and does not say whether they are states or bounds", "add `discrete = TRUE;` or `FALSE`"
     if not node.table_key and "equation" in node.fields:
         return "has an equation and no table", "use Netica's `Equation to Table`, and save it again"
     if not node.table_key:
@@ -112,7 +118,7 @@ def _refusal(node: _Node) -> tuple[str, str] | None:
 
 
 def _declare(draft: Draft, node: _Node) -> None:
-    titles = node.items("states") or node.items("statetitles")
+    titles = node.titles
     if not titles and not node.levels.words and re.fullmatch("[0-9]{1,18}", count := node.word("numstates")):
         try:
             check_state_count(node.name, int(count))

@@ -45,6 +45,8 @@ class Source:
             raise self._syntax_error(error, parser, grammar) from None
 
     def _syntax_error(self, error: UnexpectedInput, parser: Lark, grammar: str) -> BnError:
+        if "\0" in self.text:
+            return BnError("this is not text, but a binary file or UTF-16", "save it as plain UTF-8", Place(self.file))
         if isinstance(error, UnexpectedToken) and error.token.type == "$END":
             at, found = len(self.text.rstrip()), "the file ends too soon"
         else:

@@ -35,6 +35,7 @@ MISTAKES = [
     ("bnlearn.bif", "discrete [ 3 ] { x, y, z }", "continuous", 7, "unexpected `continuous` in the block of b"),
     ("bnlearn.bif", "( a ) {\n  table", "( a | c ) {\n  default", 12, "cycle: a -> c -> a"),
     ("bnlearn.bif", "  (lo, x)", "  property function max;\n  (lo, x)", 19, "c has `function max`"),
+    ("bnlearn.bif", "  (lo, x)", "  property function = MAX\n  (lo, x)", 19, "c has `function max`"),
     ("bnlearn.bif", "lo, hi", "l\udcf6, hi", 3, "a state of a is not UTF-8"),
     ("javabayes.bif", " 0.65 1.0", " 0.65", 24, "table of c needs 12 numbers here, and has 11"),
     ("javabayes.bif", "0.7 0.4 0.35", "0.7\n0.5 0.35", 25, "row of c for a=hi, b=x sums to 1.1"),

@@ -182,3 +182,31 @@ def test_the_order_of_pyagrum_is_reported(read, caplog, name):
 )
 def test_depth_is_no_limit(read, name, old, new):
     assert_garden(read(name, sample(name).replace(old, new)))
+
+
+@pytest.mark.parametrize("labels", [("(0.0, 5.0]", "(5.0, inf]"), ("[-1,5)", "[5,1e+03]"), ("f(x)y", "other")])
+def test_states_of_bif_that_hold_brackets(read, labels):
+    text = sample("bnlearn.bif").replace("lo,", f"{labels[0]},").replace("hi", labels[1])
+    network = read("m.bif", text)
+    assert network.variables["a"].states == labels
+    assert network.probabilities("c")[1, 1].tolist() == [0.35, 0.65]
+
+
+@pytest.mark.parametrize("gap", ["\n", "\n/* why */ ", "\n// why\n"])
+def test_a_property_with_no_semicolon_does_not_swallow_a_row(read, gap):
+    assert_garden(read("m.bif", sample("bnlearn.bif").replace("(hi, y)", f"default 1 0; property x{gap}(hi, y)")))
+
+
+def test_xmlbif_that_is_saved_as_bif(read):
+    assert_garden(read("m.bif", sample("weka.xml")))
+
+
+@pytest.mark.parametrize("name", ["bnlearn.bif", "hugin.net", "standard.uai", "flat.dne"])
+def test_utf_16_is_refused_by_name(read, name):
+    with pytest.raises(BnError, match="UTF-16"):
+        read(name, sample(name).encode("utf-16"))
+
+
+def test_levels_of_dne_that_could_be_states_or_bounds_are_refused(read):
+    with pytest.raises(BnError, match="a has levels, and does not say"):
+        read("m.dne", "bnet n { node a { levels = (0, 5, 9); probs = (0.2, 0.8); }; };")
