@@ -21,7 +21,7 @@ with atheris.instrument_imports(include=["bnlang"]):
     from bnlang import BnError
     from bnlang.formats import EXTENSIONS
     from bnlang.formats.bif import read_by_grammar
-    from bnlang.formats.source import Source
+    from bnlang.formats.common.source import Source
 
     READERS = {name: import_module(f"bnlang.formats.{name}").read for name in EXTENSIONS.values()}
 

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from bnlang import files
 from bnlang.errors import BnError, Place
-from bnlang.formats import export
+from bnlang.formats.common import export
 from bnlang.network import Network
 
 __all__ = ["EXTENSIONS", "check_writable", "read_network", "write_network"]

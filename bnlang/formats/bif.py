@@ -9,11 +9,11 @@ from itertools import product
 from typing import Any
 
 from bnlang.formats.bif_plain import read_plain
-from bnlang.formats.draft import Draft
-from bnlang.formats.entries import Entry, assembled
-from bnlang.formats.export import Writer, rows
-from bnlang.formats.numbers import Words
-from bnlang.formats.source import C_COMMENT, STRING, Source, blanked, branches, tokens, unquoted
+from bnlang.formats.common.draft import Draft
+from bnlang.formats.common.entries import Entry, assembled
+from bnlang.formats.common.export import Writer, rows
+from bnlang.formats.common.numbers import Words
+from bnlang.formats.common.source import C_COMMENT, STRING, Source, blanked, branches, tokens, unquoted
 from bnlang.network import Network
 
 _NAME = re.compile(rf'{C_COMMENT.pattern}|({STRING}|(?:[^\s,"/]|/(?![/*]))++)')

@@ -12,8 +12,8 @@ from itertools import product
 import numpy as np
 
 from bnlang.errors import BnError
-from bnlang.formats.draft import network_name
-from bnlang.formats.numbers import ROUNDING
+from bnlang.formats.common.draft import network_name
+from bnlang.formats.common.numbers import ROUNDING
 from bnlang.network import DiscreteTable, Kind, Network, Table, Variable
 from bnlang.network.tables import MAX_CELLS, MAX_PARENTS, rescaled
 

@@ -9,10 +9,10 @@ from functools import partial
 import numpy as np
 
 from bnlang.errors import BnError, clipped, listing
-from bnlang.formats.draft import Draft
-from bnlang.formats.levels import Levels
-from bnlang.formats.numbers import ROUNDING, Family, Rows, Words, row_name, shape
-from bnlang.formats.source import C_COMMENT, blanked, unbracketed
+from bnlang.formats.common.draft import Draft
+from bnlang.formats.common.levels import Levels
+from bnlang.formats.common.numbers import ROUNDING, Family, Rows, Words, row_name, shape
+from bnlang.formats.common.source import C_COMMENT, blanked, unbracketed
 from bnlang.inference import Engine
 from bnlang.inference.rows.prediction import log_likelihoods
 from bnlang.network import Network, Variable

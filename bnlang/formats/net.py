@@ -10,11 +10,11 @@ from typing import Any
 from lark import Token, Tree
 
 from bnlang.errors import BnError, clipped
-from bnlang.formats.draft import Draft
-from bnlang.formats.export import Writer, rows
-from bnlang.formats.levels import Levels
-from bnlang.formats.numbers import Words
-from bnlang.formats.source import STRING, Source, blanked, branches, tokens, unbracketed, unquoted
+from bnlang.formats.common.draft import Draft
+from bnlang.formats.common.export import Writer, rows
+from bnlang.formats.common.levels import Levels
+from bnlang.formats.common.numbers import Words
+from bnlang.formats.common.source import STRING, Source, blanked, branches, tokens, unbracketed, unquoted
 from bnlang.network import Network
 
 _COMMENT = re.compile("%.*")

@@ -10,12 +10,12 @@ from itertools import accumulate
 import numpy as np
 
 from bnlang.errors import Place, clipped
-from bnlang.formats import markup
-from bnlang.formats.draft import Draft
-from bnlang.formats.export import Writer, rows
-from bnlang.formats.levels import Levels
-from bnlang.formats.markup import Element
-from bnlang.formats.numbers import ROUNDING, Family, Mistake, Rows, shape
+from bnlang.formats.common import markup
+from bnlang.formats.common.draft import Draft
+from bnlang.formats.common.export import Writer, rows
+from bnlang.formats.common.levels import Levels
+from bnlang.formats.common.markup import Element
+from bnlang.formats.common.numbers import ROUNDING, Family, Mistake, Rows, shape
 from bnlang.network import Network, NoisyOr
 from bnlang.network.tables import bad_rows, rescaled
 from bnlang.reporting import notes

@@ -7,11 +7,11 @@ from functools import partial
 from html import escape
 
 from bnlang.errors import BnError, Place, clipped
-from bnlang.formats import markup
-from bnlang.formats.draft import Draft
-from bnlang.formats.entries import Entry, assembled
-from bnlang.formats.export import Writer, rows
-from bnlang.formats.markup import Element
+from bnlang.formats.common import markup
+from bnlang.formats.common.draft import Draft
+from bnlang.formats.common.entries import Entry, assembled
+from bnlang.formats.common.export import Writer, rows
+from bnlang.formats.common.markup import Element
 from bnlang.network import Network
 
 

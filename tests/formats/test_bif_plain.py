@@ -8,7 +8,7 @@ import pytest
 
 from bnlang.formats.bif import read_by_grammar
 from bnlang.formats.bif_plain import read_plain
-from bnlang.formats.source import Source
+from bnlang.formats.common.source import Source
 from tests.formats.samples import assert_garden, sample
 
 PLAIN = ["bnlearn.bif", "pgmpy.bif", "agrum.bif"]

@@ -9,7 +9,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from bnlang.errors import BnError, Place, clipped
-from bnlang.formats.numbers import Words
+from bnlang.formats.common.numbers import Words
 
 DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 

@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bnlang.errors import BnError, Place, TooLarge, clipped, suggestion
-from bnlang.formats.levels import Levels
-from bnlang.formats.numbers import ROUNDING, Family, Mistake, Rows, row_name, shape
+from bnlang.formats.common.levels import Levels
+from bnlang.formats.common.numbers import ROUNDING, Family, Mistake, Rows, row_name, shape
 from bnlang.network import DiscreteTable, Network, NoisyOr, Table, Variable
 from bnlang.network.graph import Cycle
 from bnlang.network.labels import normal_name

@@ -13,7 +13,7 @@ import numpy as np
 
 from bnlang import files
 from bnlang.errors import BnError, TooLarge, clipped, listing
-from bnlang.formats.draft import NO_NAME
+from bnlang.formats.common.draft import NO_NAME
 from bnlang.network import DiscreteTable, Kind, Network, Variable
 from bnlang.network.tables import check_table_size
 from bnlang.reporting import notes
