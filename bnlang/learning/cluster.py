@@ -75,7 +75,7 @@ class Cluster:
             futures = [self._client.submit(_added, *group, pure=False) for group in groups]
         while not futures[0].done():
             try:
-                distributed.wait(futures, timeout=IDLE_SECONDS)
+                futures[0].exception(timeout=IDLE_SECONDS)  # waits; `distributed.wait` would need a default client
             except TimeoutError:
                 if not self._client.nthreads():
                     cause = f"the Dask cluster at {self._address} has no workers"

@@ -27,7 +27,7 @@ def workers():
     with (
         dask.config.set({"distributed.comm.timeouts.connect": "2s"}),  # how long a dead worker is waited for
         LOCAL(n_workers=2, processes=True) as local,
-        local.get_client() as client,
+        distributed.Client(local, set_as_default=False) as client,  # users have no client of their own
     ):
         yield client
 

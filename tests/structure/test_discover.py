@@ -79,7 +79,13 @@ def test_a_noisy_or_with_many_causes_is_left_alone(method):
 
 @pytest.mark.parametrize(
     ("forbid", "absent"),
-    [("w, m -> p", "wp mp"), ("W->P->r", "wp pr"), ([("w", "p")], "wp"), ('"w" -> *', "wp wm wr wf")],
+    [
+        ("w, m -> p", "wp mp"),
+        ("W->P->r", "wp pr"),
+        ([("w", "p")], "wp"),
+        ('"w" -> *', "wp wm wr wf"),
+        ("w，m－＞p", "wp mp"),
+    ],
 )
 def test_ways_to_forbid(forbid, absent):
     assert edges(bnlang.discover(weather(500), method="greedy", forbid=forbid)).isdisjoint(absent.split())
