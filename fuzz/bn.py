@@ -62,7 +62,8 @@ def try_query(data: bytes) -> None:
     except BnError as error:
         str(error)
         assert interpreter.model.network is SAVED.network
-    read_model(interpreter.model.dumps())
+    if interpreter.model is not SAVED:  # most inputs change nothing, and reading it again would be most of their time
+        read_model(interpreter.model.dumps())
 
 
 def main() -> None:
