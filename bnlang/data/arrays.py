@@ -50,9 +50,13 @@ def joined_text(array: pa.Array) -> pa.Buffer:
     """The bytes of all of a string array's cells, end to end."""
     if array.null_count == len(array):
         return pa.py_buffer(b"")
-    _, offsets, data = array.buffers()
-    start, stop = np.frombuffer(offsets, np.int32)[[array.offset, array.offset + len(array)]].tolist()
-    return data[start:stop]
+    start, stop = offsets_of(array)[[0, -1]].tolist()
+    return array.buffers()[2][start:stop]
+
+
+def offsets_of(array: pa.Array) -> np.ndarray:
+    """Where each of a string array's cells starts among its bytes, and where the last one ends."""
+    return np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
 
 
 def holds(array: pa.Array, characters: str) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnlang.data.arrays import holds, labelled, strings, to_array, view
+from bnlang.data.arrays import holds, labelled, offsets_of, strings, to_array, view
 from bnlang.data.spelling import Decimal, cleaned, decimal_mark, plain_number
 from bnlang.network.labels import NUMBER, canonical_label
 
@@ -91,7 +91,10 @@ def texts_of(cells: Cells) -> list[str]:
         return [cells.texts[code] if code >= 0 else "" for code in cells.codes.tolist()]
     if isinstance(cells, Finite | np.ndarray):
         return texts_of(as_labels(cells))
-    values = view(cells, np.nan) if pa.types.is_float32(cells.type) else cells.to_pylist()  # 0.1 and not 0.100000001
+    try:
+        values = view(cells, np.nan) if pa.types.is_float32(cells.type) else cells.to_pylist()  # 0.1, not 0.100000001
+    except (OverflowError, ValueError):  # a date beyond the year 9999, or nanoseconds
+        values = cells.cast(pa.string()).to_pylist()
     return [value if type(value) is str else text_of(value) for value in values]
 
 
@@ -134,7 +137,7 @@ def as_numbers(cells: Cells, decimal: Decimal, *, padded: bool = True) -> np.nda
         if cells.dtype == np.float32:  # by its shortest decimal, or 0.7 would fall below a cut at 0.7
             return view(to_array(cells).cast(pa.string()).cast(pa.float64()))
         return cells.astype(float, copy=False)
-    if isinstance(cells, pa.Array) and pa.types.is_string(cells.type) and len(cells) > FEW:
+    if isinstance(cells, pa.Array) and pa.types.is_string(cells.type):
         return _parsed(cells, decimal, padded)
     labels = as_labels(cells)
     if len(labels.texts) > FEW:
@@ -193,7 +196,11 @@ def _parsed(texts: pa.Array, decimal: Decimal, padded: bool) -> np.ndarray:
 
 
 def _any_padded(texts: pa.Array) -> bool:
-    return bool(pc.match_substring_regex(texts, r"^[+-]?0[0-9]").true_count)
+    """Whether any of these numbers starts like `007`. Compiling a pattern would cost more than parsing a column."""
+    content, offsets = np.frombuffer(texts.buffers()[2] or b" ", np.uint8), offsets_of(texts)
+    first = offsets[:-1] + (content.take(offsets[:-1], mode="clip") < ord("."))  # past any sign
+    leading, second = content.take([first, first + 1], mode="clip")
+    return bool(((leading == ord("0")) & (second - ord("0") < 10) & (first + 1 < offsets[1:])).any())
 
 
 def _parsed_singly(texts: Sequence[str], decimal: Decimal, padded: bool) -> np.ndarray:

@@ -69,7 +69,7 @@ class Origin:
         raise NotImplementedError
 
     def at_once(self, positions: Sequence[int]) -> Chunk | None:
-        """All of its rows, if they are in memory and fit one chunk."""
+        """All of its rows, if they are in memory and fit one chunk. A lone row may hold bare texts and numbers."""
         return None
 
     def parts(self, positions: Sequence[int]) -> list[Origin]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
+from bisect import bisect_right
 from collections import Counter
 from functools import cached_property
 
 import numpy as np
 
-from bnlang.data.cells import Cells, Finite, Labels, as_labels, as_numbers, column_mark, take, texts_of
+from bnlang.data.cells import Cells, Finite, Labels, as_labels, as_numbers, column_mark, labels_of, take, texts_of
 from bnlang.data.chunks import Chunk, Rows
 from bnlang.data.spelling import Decimal, cleaned, folded, is_ambiguous, is_infinite, is_missing, plain_number, quoted
 from bnlang.errors import BnError, clipped, listing, suggestion
@@ -17,7 +19,6 @@ from bnlang.network.labels import normal_name
 MISSING, UNKNOWN, INVALID = -1, -2, -3  # only an unknown label may be taken for a missing one
 
 ANY_UNKNOWN = "unknown"  # unknown labels are counted as one spelling, since there may be no end of them
-_HANDFUL = 8  # rows that Python codes faster than numpy is called
 
 Missing = Counter[tuple[str, str]]  # cells, by variable and spelling
 
@@ -27,12 +28,16 @@ def code_type(states: int) -> type[np.signedinteger]:
 
 
 def as_it_stands(variable: Variable, cells: Cells) -> np.ndarray | None:
-    """A column that needs no `Coder`: numbers that are known to be finite, or a few states, spelled as declared."""
-    if variable.kind is Kind.REAL:
-        return cells.values if type(cells) is Finite else None
-    if len(cells) <= _HANDFUL and None not in (codes := [*map(variable.positions.get, texts_of(cells))]):
-        return np.array(codes, code_type(len(variable.states)))
-    return None
+    """A column that needs no `Coder`: numbers that are known to be finite, or one plain number or state."""
+    form = type(cells)
+    if form is str or (form is int and variable.kind is Kind.DISCRETE):
+        code = variable.positions.get(str(cells))
+        return None if code is None else np.array([code])
+    if variable.kind is Kind.DISCRETE:
+        return None
+    if (form is float or form is int) and abs(cells) <= sys.float_info.max:
+        return np.array([bisect_right(variable.cuts, cells) if variable.states else float(cells)])
+    return cells.values if form is Finite and variable.is_real else None
 
 
 class Coder:
@@ -42,6 +47,8 @@ class Coder:
     def encode(self, chunk: Chunk, missing: Missing) -> np.ndarray:
         """The variable's column of a chunk. Its missing cells are added to `missing`."""
         variable, cells = self.variable, chunk.cells[self.variable.name]
+        if isinstance(cells, str | int | float):
+            cells = labels_of([cells])
         if variable.kind is Kind.DISCRETE:
             labels = as_labels(cells)
             return self._codes(labels, chunk.rows, column_mark(labels, chunk.decimal), missing)

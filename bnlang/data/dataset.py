@@ -14,7 +14,7 @@ from bnlang.data.coding import ANY_UNKNOWN, Coder, Missing, as_it_stands
 from bnlang.data.source import Source
 from bnlang.data.spelling import quoted
 from bnlang.data.writing import stored_columns
-from bnlang.errors import BnError, DataError, Place, clipped, listing
+from bnlang.errors import BnError, DataError, clipped, listing
 from bnlang.network import Variable
 
 Result = TypeVar("Result")
@@ -75,17 +75,7 @@ class Dataset:
     def map(self, function: Callable[[Batch], Result], label: str = "reading") -> Iterator[Result]:
         """A function of each batch, in row order. It runs on the reader's threads."""
 
-        def run(chunk: Chunk) -> list[Result]:
-            chunk = chunk.weighty()
-            return [function(self._encode(chunk))] if chunk.length else []
-
-        source, is_empty = self.selection.source, True
-        for results in self.selection.map(run, label):
-            if results:
-                is_empty = False
-                yield results.pop()
-        if is_empty and not source.is_part:
-            raise DataError("every row has the weight 0", place=Place(source.name))
+        return self.selection.map(lambda chunk: function(self._encode(chunk)), label)
 
     def with_stored_columns(self, label: str) -> Iterator[tuple[Batch, list[pa.Array]]]:
         """Each batch, beside all of `selection.columns` as they were typed."""

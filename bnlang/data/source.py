@@ -42,6 +42,9 @@ class Source:
         """Whether it is a side of a fold, for which notes would only be said over and over."""
         return self.whole is not self
 
+    def weightless(self) -> DataError:
+        return DataError("every row has the weight 0", place=Place(self.name))
+
     def select(self, names: Collection[str], weight: str | None = None, unread: Collection[str] = ()) -> Selection:
         return Selection(self, names, weight, unread)
 
@@ -101,8 +104,19 @@ class Selection:
         return stored and self._named(stored, positions)
 
     def map(self, function: Callable[[Chunk], Result], label: str) -> Iterator[Result]:
-        """A function of each chunk that has rows, in order. Reading and the function run on threads."""
-        return self.map_stored(lambda origin, stored, chunk: function(chunk), label)
+        """A function of each chunk, in order, less its rows of weight 0. Reading and the function run on threads."""
+
+        def run(origin: Origin, stored: Chunk, chunk: Chunk) -> list[Result]:
+            chunk = chunk.weighty()
+            return [function(chunk)] if chunk.length else []
+
+        is_empty = True
+        for results in self.map_stored(run, label):
+            if results:
+                is_empty = False
+                yield results.pop()
+        if is_empty and not self.source.is_part:
+            raise self.source.weightless()
 
     def map_stored(
         self, function: Callable[[Origin, Chunk, Chunk], Result], label: str, *, all_columns: bool = False

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable
+from itertools import islice
 from typing import Literal
 
 from bnlang.errors import clipped
@@ -73,9 +74,9 @@ def is_infinite(label: str) -> bool:
 
 
 def decimal_mark(cells: Iterable[str], usual: Decimal = "") -> Decimal:
-    """The mark that these cells use in numbers that can be read one way only."""
+    """The mark that these cells use in numbers that can be read one way only. The first ones are enough."""
     marks = set()
-    for text in map(str.strip, {cell for cell in cells if "." in cell or "," in cell}):
+    for text in set(islice((cell.strip() for cell in cells if "." in cell or "," in cell), 1000)):
         if not _EITHER_WAY.fullmatch(text) and "." in (plain_number(text, "") or ""):
             marks.add("." if text.rfind(".") > text.rfind(",") else ",")
     return "" if len(marks) == 2 else "." if "." in marks else "," if marks else usual

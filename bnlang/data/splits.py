@@ -114,7 +114,7 @@ class _SideSelection(Selection):
         side, strata = self.source, self.source.strata
         seen = np.zeros_like(strata.sizes)
         whole = side.whole.select(dict.fromkeys([*self.names, strata.coder.variable.name]), strata.weight)
-        for chunk in whole.map(Chunk.weighty, label):
+        for chunk in whole.map(lambda chunk: chunk, label):
             tested = strata.test_weights(chunk, seen, side.dealt)
             weights = tested if side.is_test else (1 if chunk.weights is None else chunk.weights) - tested
             kept = chunk._replace(weights=weights).weighty()

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from bnlang.data import Dataset, matrix_source, open_source
+from bnlang.data import Dataset, find_variables, matrix_source, open_source
 from bnlang.errors import DataError
 from bnlang.network import Variable
 from tests.data.reading import cells, discrete, read, real
@@ -54,6 +54,18 @@ def test_every_frame_reads_as_a_clean_file_would(frame, repeats):
 
 
 @pytest.mark.parametrize("frame", FRAMES)
+def test_a_lone_row_reads_as_it_does_among_others(frame):
+    columns = {name: given for name, (given, _) in COLUMNS.items() if name != "nothing"}
+    columns |= {"count": [3, None, 4], "age": [18.0, float("nan"), 2.5], "year": [17, 18, None]}
+    variables = find_variables(open_source(columns), real("count")).variables
+    variables |= {name: Variable.binned(name, [18]) for name in ("age", "year")}
+    expected = read(columns, variables)
+    for row in range(3):
+        data = FRAMES[frame]({name: column[row : row + 1] for name, column in columns.items()})
+        assert read(data, variables) == {name: column[row : row + 1] for name, column in expected.items()}
+
+
+@pytest.mark.parametrize("frame", FRAMES)
 def test_parts_of_a_frame_hold_its_rows(frame, small_chunks):
     source = open_source(FRAMES[frame]({"a": ["x", "y", None] * 20, "b": [0.5, 1.5, 2.5] * 20}))
     dataset = Dataset(source, discrete(a="yx") | real("b"))
@@ -68,6 +80,7 @@ def test_parts_of_a_frame_hold_its_rows(frame, small_chunks):
         (pd.Categorical(["y", "n"], ["unused", "y", "n"]), "ny", ["y", "n"]),
         (pl.Series(["y", None, "n"], dtype=pl.Categorical), "ny", ["y", None, "n"]),
         (pl.Series(["y", "n"], dtype=pl.Enum(["z", "y", "n"])), "ny", ["y", "n"]),
+        (pl.Series([2**100, None], dtype=getattr(pl, "Int128", pl.Object)), [2**100], [str(2**100), None]),
         (pa.array(["y", "n", "?"], pa.string_view()), "ny", ["y", "n", None]),
         ([True, 1, "1.0", 0.0, pd.NA, pd.NaT], [0, 1], ["1", "1", "1", "0", None, None]),
         (np.array([True, False]), ["TRUE", "False"], ["TRUE", "False"]),
@@ -96,8 +109,11 @@ def test_cells_of_any_type_match_states(column, states, expected, repeats):
     assert read({"a": column}, discrete(a=states)) == {"a": expected * repeats}
 
 
-def test_a_float32_falls_into_the_bin_of_its_decimal():
-    assert read({"x": np.array([0.7], np.float32)}, {"x": Variable.binned("x", [0.7])}) == {"x": [">=0.7"]}
+@pytest.mark.parametrize("column", [np.asarray, pd.Series, pl.Series])
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_float32_falls_into_the_bin_of_its_decimal(column, rows):
+    data = {"x": column(np.full(rows, 0.7, np.float32))}
+    assert read(data, {"x": Variable.binned("x", [0.7])}) == {"x": [">=0.7"] * rows}
 
 
 def test_a_named_index_is_a_column_and_names_need_not_be_text():
@@ -175,6 +191,16 @@ def test_a_sheet_with_a_title_and_mixed_columns(tmp_path):
         read(path, real("code"))
     with pytest.raises(DataError, match="did you mean log"):
         read(path, sheet="logs")
+
+
+def test_a_sheet_of_one_column_keeps_its_empty_rows(tmp_path):
+    path = workbook(tmp_path / "d.xlsx", log=[["x"], [datetime.time(12, 30)], [], [datetime.time(0)], ["NA"], []])
+    states = ["12:30:00", "00:00:00", "NA"]
+    assert read(path, discrete(x=states)) == {"x": ["12:30:00", None, "00:00:00", "NA"]}
+
+
+def test_a_date_that_python_cannot_hold_is_a_label():
+    assert read(pa.table({"day": pa.array([0, 3_000_000], pa.date32())})) == {"day": ["1970-01-01", "10183-09-21"]}
 
 
 def test_an_error_in_a_sheet_is_no_missing_cell(tmp_path):

@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from bnlang.data import Dataset, open_source
+from bnlang.data.origins import delimited
 from bnlang.errors import DataError
 from tests.data.reading import cells, discrete, read, real
 
@@ -32,6 +33,8 @@ FORMS = {
     "title": "Catch log\n" + CLEAN,
     "padded title": "Catch log;;\n;;\n" + EUROPEAN,
     "title with a comma": "Catch log, 2024\n" + CLEAN,
+    "title as wide as the table": "Catch log, lake, 2024\n\n" + CLEAN,
+    "empty quoted rows": CLEAN.replace("\n3", '\n"","",""\n3') + '"",""," "',
     "details above": "Exported,2024-01-02\nBy,the lab\n\n" + CLEAN,
     "comments above": "# one, two\n# three\n" + CLEAN,
     "groups above": "Size,,Kind\n" + CLEAN,
@@ -61,7 +64,8 @@ def test_the_size_of_blocks_changes_nothing(saved, small_chunks, form):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
-        ("x\n1.5\n\n2\n", [1.5, 2]),
+        ("x\n1.5\n\n2\n", [1.5, None, 2]),
+        ("x\r\r\n1.5\r\r\n2\r\r\n", [1.5, 2]),
         ("x\n1,5\n2\n3,25\n", [1.5, 2, 3.25]),
         ('x\n1.5\n""\n2\n', [1.5, None, 2]),
         ("Lengths\n\nx\n1.5\n", [1.5]),
@@ -126,6 +130,54 @@ def test_a_label_that_looks_like_a_name_makes_no_header(saved):
         assert Dataset(open_source(saved(text)), real("rain")).absent == ("rain",)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Exported,today\nBy,me\n\nx,y\n1.5,a\n2,b\n", {"x": [1.5, 2], "y": ["a", "b"]}),
+        (",,x\n0,a,1.5\n1,b,2\n", {"x": [1.5, 2]}),
+        (",,Size\nid,y,x\n0,a,1.5\n0,b,2\n", {"id": ["0", "0"], "y": ["a", "b"], "x": [1.5, 2]}),
+        ("Sales\nshop,2020,2021\na,1,2\n", {"shop": ["a"], "2020": ["1"], "2021": ["2"]}),
+        ("x,y\n\nNA,a\n1,b\n2,b\n", {"x": [None, "1", "2"], "y": ["a", "b", "b"]}),
+        ("x,y\n1,a\n\nmany,b\n1,b\n2,b\n", {"x": ["1", "many", "1", "2"], "y": ["a", "b", "b", "b"]}),
+        ("x,y\n\nmany,a\n\n1,b\n\n2,b\n", {"x": ["many", "1", "2"], "y": ["a", "b", "b"]}),
+    ],
+)
+def test_the_header_is_found_with_no_names_to_look_for(saved, text, expected):
+    assert read(saved(text)) == expected
+
+
+def test_a_repeated_header_makes_no_labels(saved):
+    with pytest.raises(DataError, match='row 4, column y: "y" repeats the header'):
+        read(saved("x,y\na,b\nc,d\nx,y\na,d\n"))
+    assert read(saved("a,b\na,b\na,a\nb,a\n")) == {"a": [*"aab"], "b": [*"baa"]}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("label", ["a", '5" nail'])
+def test_a_blank_line_in_a_lone_column_is_a_missing_cell_unless_it_trails(saved, small_chunks, end, label):
+    column = [None, label, *[None] * 20, label, label, None, label]
+    text = end.join(["x", *(cell or "" for cell in column), *[""] * 20])
+    assert read(saved(text), discrete(x=[label])) == {"x": column}
+
+
+def test_totals_are_told_from_a_label_in_a_large_file(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**11)
+    rows = "loss,n\n" + "none,2\n" * 9000
+    assert read(saved(rows + "total,3\n"))["loss"][-1] == "total"
+    with pytest.raises(DataError, match="row 9002: this is a row of totals"):
+        read(saved(rows + "total,18000\n"))
+
+
+@pytest.mark.parametrize(("last", "is_real"), [("0", True), ("-0.5", True), ("07", False), ("-01.5", False)])
+def test_a_leading_zero_makes_a_code_among_many_numbers(saved, last, is_real):
+    path = saved("\n".join(["x,y", *(f"{row * 7},a" for row in range(30)), ",a", f"{last},a"]))
+    if is_real:
+        assert read(path)["x"][-1] == float(last)
+    else:
+        with pytest.raises(DataError, match=f'"{last}" is a word in a column of numbers'):
+            read(path)
+
+
 def test_a_label_may_be_total(saved):
     assert read(saved("loss,n\npartial,1\nnone,1\ntotal,1\n"))["loss"] == ["partial", "none", "total"]
 
@@ -138,7 +190,18 @@ def test_bytes_that_do_not_decode_are_found_far_down_and_in_any_column(saved):
 @pytest.mark.parametrize("seed", range(15))
 def test_awkward_cells_agree_with_the_csv_module_in_blocks_and_parts(saved, small_chunks, seed):
     rng = random.Random(seed)
-    labels = ["a", "b,c", 'say "x"', '"', "one\ntwo", 'x,"\r\n",y', "p;q", "é\tè", '5" nail']
+    labels = [
+        "a",
+        "b,c",
+        'say "x"',
+        '"',
+        "one\ntwo",
+        'x,"\r\n",y',
+        "p;q",
+        "é\tè",
+        "end\n\n,\n",
+        '5" nail' if seed % 2 else "nail",
+    ]
     rows = [rng.choices(labels, k=3) for _ in range(60)]
     text, lines = io.StringIO(newline=""), []
     style = {"delimiter": rng.choice(",;\t"), "quoting": rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])}

@@ -103,6 +103,16 @@ def test_bad_weights_and_options(options, weights, message):
         read({"a": [0, 1], "w": weights}, discrete(a=[0, 1]), **options)
 
 
+def test_an_identifier_counts_up_through_rows_of_weight_zero():
+    source = open_source({"id": range(30), "w": [1, 1, 0] * 10})
+    assert list(find_variables(source, {}, weight="w").left_out) == ["id"]
+
+
+def test_no_kind_is_found_in_rows_that_all_weigh_nothing():
+    with pytest.raises(DataError, match="every row has the weight 0"):
+        kind(["a", "b"], weights=[0, 0])
+
+
 def kind(column, **options):
     data = {"a": column, "w": options.pop("weights", [1] * len(column))}
     variable = settle(open_source(data), {"a": Variable("a")}, weight="w", **options)["a"]

@@ -15,13 +15,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, NamedTuple
 
-import numpy as np
-
 from bnlang.data.chunks import Rows
 from bnlang.data.origins.records import CLOSE_QUOTES, MAX_ROW_BYTES, quoted_cell
+from bnlang.data.origins.scanning import count_lines
 from bnlang.errors import BnError, DataError, Place
-
-_LINE_FEED, _RETURN = b"\n\r"
 
 
 class Block(NamedTuple):
@@ -131,29 +128,18 @@ def unreadable(name: str, error: OSError) -> BnError:
     return DataError(f"cannot read this file: {error.strerror or error}", place=Place(name))
 
 
-def line_ends(content: bytes) -> np.ndarray:
-    """Which bytes are the last of a line's end."""
-    data = np.frombuffer(content, np.uint8)
-    ends = data == _LINE_FEED
-    if b"\r" in content:
-        lone = data == _RETURN
-        lone[:-1] &= ~ends[1:]
-        ends |= lone
-    return ends
-
-
-def count_lines(content: bytes) -> int:
-    return int(np.count_nonzero(line_ends(content)))
-
-
 def _end_of_rows(content: bytes, separator: str) -> int:
-    """Where the last whole row ends. A final carriage return may yet be followed by its line feed."""
+    """Where the last whole row ends. A final carriage return may yet be followed by its line feed.
+
+    Blank lines after that row are left for the next block, which shows whether the data goes on below them.
+    """
     limit: int | None = len(content) - content.endswith(b"\r")
     while limit is not None:
         end = content.rfind(b"\n", 0, limit) + 1
         end = max(end, content.rfind(b"\r", end, limit) + 1)
         limit = _open_quote(content, end, separator)
-    return end
+    filled = len(content[:end].rstrip(b"\r\n"))
+    return filled and filled + 1 + content.startswith(b"\r\n", filled)
 
 
 def _open_quote(content: bytes, end: int, separator: str) -> int | None:

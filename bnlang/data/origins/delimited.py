@@ -1,4 +1,4 @@
-"""CSV and TSV. Arrow parses each block; one that is untidy is first written again, row by row."""
+"""CSV and TSV. Arrow parses each block; one with loose quotes or uneven rows is first written again, row by row."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ import pyarrow.csv
 from bnlang.data.arrays import whole
 from bnlang.data.cells import as_labels, is_coded
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
-from bnlang.data.origins import records
-from bnlang.data.origins.blocks import Block, Spool, Text, count_lines, line_ends
+from bnlang.data.origins import records, scanning
+from bnlang.data.origins.blocks import Block, Spool, Text
 from bnlang.data.origins.headers import Headed
 from bnlang.data.spelling import decimal_mark
 
@@ -40,6 +40,7 @@ class Delimited(Headed):
         self.text, self.spool, self.size = text, spool, os.path.getsize(text.path)
         self.keeps = may_keep and self.size <= KEPT_BYTES and not text.is_packed
         start = text.first_lines()
+        self.is_double_spaced = "\r\r\n" in start  # as Python's csv module may write it on Windows
         stated = re.match(r'"?sep=([\t,;|:^~])"?[,;\t]*(?=[\r\n])', start)  # a hint that Excel takes
         self.separator = stated[1] if stated else records.find_separator(start)
         rows = records.read_records(start[stated.end() if stated else 0 :], self.separator)
@@ -50,7 +51,8 @@ class Delimited(Headed):
         rows = [row.cells for row in self.below]
         usual_width = Counter(map(len, rows or [self.header.cells])).most_common(1)[0][0]
         self.width = max(usual_width, len(self.columns))  # rows may end in separators
-        self.first_line = self.header.line + count_lines(",".join(self.header.cells).encode()) + 1
+        self.first_line = self.header.line + scanning.count_lines(",".join(self.header.cells).encode()) + 1
+        self.keeps_empty_rows = len(self.columns) == 1 and not self.is_double_spaced  # each is then a missing cell
         self.decimal = decimal_mark(chain.from_iterable(rows), "," if self.separator == ";" else "")
         # Arrow can code a column as it parses, which pays unless most cells differ.
         samples = zip(*(cells for cells in rows if len(cells) >= len(self.columns)))
@@ -102,52 +104,52 @@ class Delimited(Headed):
     def _chunk(self, block: Block, positions: Sequence[int]) -> Chunk:
         if not block.content.isascii():
             self.text.decoded(block.content, block.line)
-        starts = np.append(0, np.flatnonzero(line_ends(block.content)) + 1)
-        above = max(self.first_line - block.line, 0)
-        starts = starts[above : np.searchsorted(starts, len(block.content.rstrip(b"\r\n")))]
-        rows = Rows(self.name, block.line + above)
-        if not len(starts):
-            return Chunk({}, 0, rows)
-        body = pa.py_buffer(block.content)[int(starts[0]) :]
-        cells = self._parsed(body, self.width, positions, len(starts)) if self._is_tidy(block, starts) else None
-        if cells is not None:
-            return Chunk(cells, len(starts), rows, self.decimal)
-        return self._tidied(body.to_pybytes().decode(), rows.first, block, positions)
+        starts = scanning.line_starts(block.content)
+        first = max(self.first_line - block.line, 0)
+        stop = int(np.searchsorted(starts, len(block.content.rstrip(f"\r\n \t{self.separator}".encode()))))
+        if first >= stop:
+            return Chunk({}, 0, Rows(self.name, 0))
+        body = block.content[starts[first] : starts[stop] if stop < len(starts) else None]
+        line, starts = block.line + first, starts[first:stop] - starts[first]
+        may_have_totals = block.is_last and re.match(f'(?i)[" ]*(?:{records.TOTAL})', body[starts[-1] :].decode())
+        chunk = None if may_have_totals else self._in_bulk(body, starts, line, positions)
+        return chunk or self._row_by_row(body.decode(), line, block, positions)
 
-    def _is_tidy(self, block: Block, starts: np.ndarray) -> bool:
-        """Whether it has no empty row, no space before a quoted cell, and no row of totals."""
-        content, mark = block.content, self.separator.encode()
-        if b'"' in content and b' "' in content and records.pads(content.decode(), self.separator):
-            return False
-        if block.is_last and re.match(f'[" ]*(?:{records.TOTAL})', content[starts[-1] :].decode(), re.IGNORECASE):
-            return False
-        data, is_filler = np.frombuffer(content, np.uint8), np.zeros(256, bool)
-        is_filler[list(b' \t"' + mark)] = True
-        while len(starts):  # follow all lines at once, for as long as they show nothing
-            if starts[-1] == len(data) or np.isin(found := data[starts], list(b"\r\n")).any():
-                return False
-            starts = starts[is_filler[found]] + 1
-        return True
+    def _in_bulk(self, body: bytes, starts: np.ndarray, line: int, positions: Sequence[int]) -> Chunk | None:
+        """The rows of some lines, unless their quotes are loose or their widths uneven."""
+        lines = scanning.lines_that_start_rows(body, starts, self.separator)
+        if lines is None:
+            return None
+        row_starts = starts[lines]
+        if not self.keeps_empty_rows and (are_empty := scanning.empty_rows(body, row_starts, self.separator)).any():
+            data, kept = np.frombuffer(body, np.uint8), np.repeat(~are_empty, np.diff(row_starts, append=len(body)))
+            if b'"' in data[~kept].tobytes():  # between quotes, a separator is text
+                return None
+            body, lines = data[kept].tobytes(), lines[~are_empty]
+        cells = self._parsed(body, self.width, positions, len(lines))
+        rows = Rows(self.name, line, None if len(lines) == len(starts) else lines)
+        return None if cells is None else Chunk(cells, len(lines), rows, self.decimal)
 
-    def _tidied(self, text: str, line: int, block: Block, positions: Sequence[int]) -> Chunk:
+    def _row_by_row(self, text: str, line: int, block: Block, positions: Sequence[int]) -> Chunk:
         records.refuse_stray_quotes(text, self.separator, self.name, line)
-        found, width = list(records.read_records(text, self.separator, line)), len(self.columns)
-        found = [record for record in found if width == 1 or record.cells != [""]]
+        found = list(records.read_records(text, self.separator, line, with_empty=self.keeps_empty_rows))
+        width = len(self.columns)
         for record in found:
             records.check_width(record, width, self.name)
         if block.is_last:
-            records.refuse_totals(found, self.decimal, self.name, are_all=block.line == 1)
+            earlier = [row for row in self.below if row.line < line]
+            records.refuse_totals([*earlier, *found], self.decimal, self.name, are_all=block.line == 1)
         rows = Rows(self.name, 0, np.array([record.line for record in found]))
         if not found:
             return Chunk({}, 0, rows)
         tidy = io.StringIO(newline="")
-        tidy.write("\n")  # or Arrow would take a byte-order mark off the first cell
-        csv.writer(tidy, delimiter=self.separator).writerows(record.cells[:width] for record in found)
-        cells = self._parsed(pa.py_buffer(tidy.getvalue().encode()), width, positions, len(found))
+        writer = csv.writer(tidy, delimiter=self.separator, quoting=csv.QUOTE_ALL)
+        writer.writerows(record.cells[:width] for record in found)
+        cells = self._parsed(tidy.getvalue().encode(), width, positions, len(found))
         assert cells is not None
         return Chunk(cells, len(found), rows, self.decimal)
 
-    def _parsed(self, body: pa.Buffer, width: int, positions: Sequence[int], count: int) -> dict[int, Any] | None:
+    def _parsed(self, body: bytes, width: int, positions: Sequence[int], count: int) -> dict[int, Any] | None:
         """The columns, if there are just `count` rows of `width` cells, with nothing beyond the header's."""
         surplus = range(len(self.columns), width)
         types = {str(at): pa.string() if at in self.varied else _CODED for at in [*positions, *surplus] or [0]}
@@ -156,7 +158,7 @@ class Delimited(Headed):
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(body),
                 pyarrow.csv.ReadOptions(use_threads=False, block_size=len(body) + 1, column_names=names),
-                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
+                pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
                     check_utf8=False,
                     column_types=types,

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from bnlang.data.arrays import whole
-from bnlang.data.cells import FEW, Cells, Finite, Labels, labels_of, text_of, texts_of
+from bnlang.data.cells import Cells, Finite, Labels, labels_of, text_of, texts_of
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
 from bnlang.data.spelling import cleaned
 from bnlang.errors import DataError, clipped
@@ -20,14 +20,14 @@ CHUNK_CELLS = 2**21
 
 
 class Frame(Origin):
-    """Rows are numbered by position, from 0. `convert` makes the cells of a column that is not among the `ready`."""
+    """Rows are numbered by position, from 0. `fetch` gives a column as it is held, unless its cells are `ready`."""
 
     name = "<data>"
 
     def __init__(
-        self, names: Sequence[Any], length: int, convert: Callable[[int], Cells], ready: Iterable[Cells] = ()
+        self, names: Sequence[Any], length: int, fetch: Callable[[int], Any], ready: Iterable[Cells] = ()
     ) -> None:
-        self.columns, self.length, self.convert, self.ready = _names(names), length, convert, dict(enumerate(ready))
+        self.columns, self.length, self.fetch, self.ready = _names(names), length, fetch, dict(enumerate(ready))
         self.size, self.has_arrow = 8 * length * len(names), False
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
@@ -40,6 +40,8 @@ class Frame(Origin):
             yield Piece(partial(self._chunk, positions, start, length), self.size * length / self.length)
 
     def at_once(self, positions: Sequence[int]) -> Chunk | None:
+        if self.length == 1:
+            return Chunk({at: _only_cell(self.fetch(at)) for at in positions}, 1, Rows(self.name, 0))
         if not 0 < self.length <= chunk_rows(len(positions)):
             return None
         self._prepare(positions)
@@ -48,7 +50,7 @@ class Frame(Origin):
     def _prepare(self, positions: Sequence[int]) -> None:
         for at in positions:
             if at not in self.ready:
-                self.ready[at] = self.convert(at)
+                self.ready[at] = _cells(self.fetch(at))
                 self.has_arrow |= _is_arrow(self.ready[at])
 
     def _chunk(self, positions: Sequence[int], start: int, length: int) -> Chunk:
@@ -73,7 +75,7 @@ def frame_of(data: Any) -> Frame:
     if polars and isinstance(data, polars.LazyFrame):
         data = data.collect()
     if polars and isinstance(data, polars.DataFrame):
-        return Frame(data.columns, len(data), lambda at: _cells(data.to_series(at)))
+        return Frame(data.columns, len(data), data.to_series)
     if hasattr(data, "__arrow_c_stream__") and not _is_column(data):
         table = pa.table(data)
         return Frame(table.column_names, len(table), table.column)
@@ -83,28 +85,28 @@ def frame_of(data: Any) -> Frame:
 
 def matrix_frame(matrix: np.ndarray, names: Sequence[str], others: Mapping[str, Any]) -> Frame:
     """Checks run over the whole matrix: a pass down one of its columns would fetch all of it from memory."""
+    matrix = matrix.astype(float, copy=False) if matrix.dtype.kind == "f" else matrix
+    columns = [*matrix.T, *(_checked(name, column, len(matrix)) for name, column in others.items())]
+    return Frame([*names, *others], len(matrix), columns.__getitem__, _ready(matrix) if len(matrix) > 1 else ())
+
+
+def _ready(matrix: np.ndarray) -> Iterable[Cells]:
+    """Its columns in a form that needs no further check, or none of them."""
     if matrix.dtype.kind == "f":
-        matrix = matrix.astype(float, copy=False)
         flat = matrix.ravel("K")
         # NaN and infinity survive a product, and einsum's wakes no BLAS threads. An overflow only costs the short cut.
-        ready: Iterable[Cells] = map(Finite, matrix.T) if np.einsum("i,i", flat, flat) < np.inf else matrix.T
-    elif matrix.dtype.kind in "iu" and matrix.dtype.isnative:
-        narrow = _narrowed(matrix) if len(matrix) > FEW else None
-        ready = matrix.T if narrow is None else narrow
-    else:
-        ready = map(_from_numpy, matrix.T)
-    columns = [_checked(name, column, len(matrix)) for name, column in others.items()]
-    return Frame([*names, *others], len(matrix), lambda at: _cells(columns[at - len(names)]), ready)
+        return map(Finite, matrix.T) if np.einsum("i,i", flat, flat) < np.inf else ()
+    return _narrowed(matrix) if matrix.dtype.kind in "iu" else ()
 
 
-def _narrowed(matrix: np.ndarray) -> np.ndarray | None:
+def _narrowed(matrix: np.ndarray) -> Iterable[np.ndarray]:
     """Its columns as rows of bytes, if they fit. Each block stays in the cache from its check to its copy."""
     narrow = np.empty(matrix.shape[::-1], np.int8)
     step = max(2**16 // matrix.shape[1], 64)
     for start in range(0, len(matrix), step):
         block = matrix[start : start + step]
         if not 0 <= np.bitwise_or.reduce(block, axis=None) < 128:
-            return None
+            return ()
         narrow[:, start : start + step] = block.T
     return narrow
 
@@ -113,7 +115,7 @@ def _from_columns(data: Mapping[Any, Any]) -> Frame:
     first = next(iter(data.values()), ())
     length = len(first) if _is_column(first) else 0
     columns = [_checked(name, column, length) for name, column in data.items()]
-    return Frame(list(data), length, lambda at: _cells(columns[at]))
+    return Frame(list(data), length, columns.__getitem__)
 
 
 def _from_pandas(frame: Any) -> Frame:
@@ -123,10 +125,10 @@ def _from_pandas(frame: Any) -> Frame:
     # Making a Series costs more than coding thousands of cells, so pandas' own way round it is taken if it is there.
     array = getattr(frame, "_get_column_array", lambda at: frame.iloc[:, at])
 
-    def convert(at: int) -> Cells:
-        return _cells(array(at) if at < len(names) else frame.index.get_level_values(levels[at - len(names)]))
+    def fetch(at: int) -> Any:
+        return array(at) if at < len(names) else frame.index.get_level_values(levels[at - len(names)])
 
-    return Frame([*names, *(frame.index.names[at] for at in levels)], len(frame), convert)
+    return Frame([*names, *(frame.index.names[at] for at in levels)], len(frame), fetch)
 
 
 def _is_arrow(data: Any) -> bool:
@@ -146,6 +148,19 @@ def _checked(name: object, column: Any, length: int) -> Any:
     return column
 
 
+def _only_cell(column: Any) -> Cells:
+    """The text or number in a column of one row. Only a list or an array shows that a float was no float32."""
+    value = next(iter(column))
+    if type(value) is str:
+        return value
+    if type(value) in (int, np.int64):
+        return int(value)
+    if type(value) in (float, np.float64) and type(column) in (list, np.ndarray):
+        return float(value)
+    cells = _cells(column)
+    return whole(cells) if _is_arrow(cells) else cells
+
+
 def _cells(column: Any) -> Cells:
     if type(column) is list:
         return _from_values(column)
@@ -156,7 +171,7 @@ def _cells(column: Any) -> Cells:
     library = type(column).__module__.partition(".")[0]
     if library == "pandas":
         return _from_pandas_array(getattr(column, "array", column))
-    if library == "polars" and not column.dtype.is_object():
+    if library == "polars" and str(column.dtype) not in ("Object", "Int128", "UInt128"):  # Arrow has no such types
         return column.to_arrow()
     return _from_values(column.tolist() if hasattr(column, "tolist") else list(column))
 

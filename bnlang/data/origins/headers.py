@@ -12,6 +12,7 @@ from bnlang.errors import DataError, Place
 from bnlang.reporting import notes
 
 _TITLE_ROWS = 30  # the header is among this many rows that are not empty
+_PREAMBLE_ROWS = 3
 
 
 class Headed(Origin):
@@ -56,18 +57,32 @@ class Headed(Origin):
 
 
 def _is_title(head: Sequence[Record], index: int) -> bool:
-    """Whether a row stands above the header: a lone cell, or a short row that is set apart or has names below it."""
+    """Whether a row stands above the header: a lone cell, or a row that is short or set apart, with names below it."""
     cells, below = head[index].cells, head[index + 1 : index + _TITLE_ROWS]
     filled, usual = _filled(cells), sorted([_filled(row.cells) for row in below] or [0])[len(below) // 2]
-    if filled >= usual or (filled == usual - 1 and not cells[0].strip()):  # a frame's index is saved with no name
+    if filled >= usual:
+        return _opens_preamble(head[index:][:_TITLE_ROWS])
+    is_last_filled = len(cells) >= usual and cells[-1].strip()  # as when a frame's index is saved with no names
+    if filled == usual - 1 and not cells[0].strip():
         return False
-    if filled <= 1 or cells[0].startswith("# "):
+    if (filled <= 1 and not is_last_filled) or cells[0].startswith("# "):
         return True
     for row, following in zip(head[index:], below):  # the rest of its paragraph is short too
         if _filled(following.cells) >= usual:
             is_set_apart = following.line > row.line + 1
             return _are_names(following.cells) and (is_set_apart or _heads_numbers(following, below))
     return False
+
+
+def _opens_preamble(rows: Sequence[Record]) -> bool:
+    """Whether a few lines as wide as the table, such as `Catch log, 2024`, stand apart above names over numbers."""
+    gaps = [at for at in range(1, len(rows)) if rows[at].line > rows[at - 1].line + 1]
+    if not gaps or gaps[0] > _PREAMBLE_ROWS or gaps[0] + 1 in gaps:
+        return False
+    above, (header, *below) = rows[: gaps[0]], rows[gaps[0] :]
+    if len(below) < 2 or any(row.cells == header.cells for row in above) or _heads_numbers(above[0], above):
+        return False  # what is above may be a table itself
+    return _filled(header.cells) == len(header.cells) and _are_names(header.cells) and _heads_numbers(header, below)
 
 
 def _filled(cells: Sequence[str]) -> int:

@@ -24,14 +24,13 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def read_records(text: str, separator: str, first_line: int = 1) -> Iterator[Record]:
-    """The rows of some text that are not empty. A lone pair of quotes is a missing cell, as pandas writes it."""
+def read_records(text: str, separator: str, first_line: int = 1, *, with_empty: bool = False) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=pads(text, separator))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=_pads(text, separator))
     line = first_line
     for cells in reader:
-        if "".join(cells).strip() or (cells == [""] and '""' in text):
-            yield Record(line, cells)
+        if with_empty or "".join(cells).strip():
+            yield Record(line, cells or [""])
         line = first_line + reader.line_num
 
 
@@ -40,7 +39,7 @@ def quoted_cell(separator: str) -> str:
     return rf'(?<![^\r\n{re.escape(separator)}]) *+"((?:[^"]++|"")*+)("?)'
 
 
-def pads(text: str, separator: str) -> bool:
+def _pads(text: str, separator: str) -> bool:
     """Whether spaces stand before a quoted cell, as in `1, "a"`. A doubled quote inside a cell opens none."""
     mark = re.escape(separator)
     return ' "' in text and bool(re.search(f'{mark} +"(?!"[^{mark}\\r\\n])', text))
@@ -77,7 +76,10 @@ def refuse_stray_quotes(text: str, separator: str, file: str, first_line: int) -
 
 
 def refuse_totals(rows: Sequence[Record], decimal: Decimal, file: str, *, are_all: bool) -> None:
-    """Stop at a last row that sums up the others, since it would pass for one more case."""
+    """Stop at a last row that sums up the others, since it would pass for one more case.
+
+    Unless these `are_all` the rows, the sum is not known, and a number that dwarfs the others passes for it.
+    """
     if len(rows) < 3 or not re.fullmatch(TOTAL, rows[-1].cells[0].strip(), re.IGNORECASE):
         return
     *above, last = rows
@@ -87,9 +89,12 @@ def refuse_totals(rows: Sequence[Record], decimal: Decimal, file: str, *, are_al
     def value(cell: str) -> float:
         return float(plain_number(cell.strip(), decimal) or 0)
 
-    for total, *cells in zip(last.cells, *(row.cells for row in above)):
-        if value(total) and (not are_all or math.isclose(value(total), sum(map(value, cells)), rel_tol=1e-3)):
-            raise Rows(file, last.line).error(0, "this is a row of totals, not a case", "remove it")
+    for column in zip(*(row.cells for row in rows)):
+        *values, total = map(value, column)
+        is_sum = math.isclose(total, sum(values), rel_tol=1e-3) if are_all else abs(total) > 2 * max(map(abs, values))
+        if total and is_sum:
+            mend = "remove it; if it is a case, move it up"
+            raise Rows(file, last.line).error(0, "this is a row of totals, not a case", mend)
 
 
 def is_number(cell: str) -> bool:

@@ -19,6 +19,7 @@ from bnlang.data.spelling import folded
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
 from bnlang.reporting import notes
 
+_DAY_ZERO = "1899-12-31 "  # the date that fastexcel gives to a time of day
 _ERRORS = {"NA": "#N/A", "Div0": "#DIV/0!", "Name": "#NAME?"}  # the others are spelled as #REF! is
 
 
@@ -36,10 +37,14 @@ class Sheet(Headed):
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         refuse_totals(self.below, "", self.name, are_all=True)
+        below = self.below
+        if len(self.columns) == 1 and below:  # an empty row is then a missing cell
+            filled = {row.line: row for row in below}
+            below = [filled.get(line, Record(line, [""])) for line in range(self.header.line + 1, below[-1].line + 1)]
         step = chunk_rows(len(positions))
-        for start in range(0, len(self.below), step):
-            rows = self.below[start : start + step]
-            yield Piece(partial(self._chunk, rows, positions), self.size * len(rows) / len(self.below))
+        for start in range(0, len(below), step):
+            rows = below[start : start + step]
+            yield Piece(partial(self._chunk, rows, positions), self.size * len(rows) / len(below))
 
     def _chunk(self, rows: Sequence[Record], positions: Sequence[int]) -> Chunk:
         cells = {at: strings([row.cells[at] for row in rows]) for at in positions}
@@ -84,4 +89,4 @@ def _records(book: fastexcel.ExcelReader, sheet: str) -> list[Record]:
 def _text(text: str | None, number: float | None) -> str:
     if number is not None and number % 1 and text == f"{number:.9f}".rstrip("0").rstrip("."):
         return repr(number)
-    return (text or "").removesuffix(" 00:00:00")
+    return (text or "").removeprefix(_DAY_ZERO).removesuffix(" 00:00:00")

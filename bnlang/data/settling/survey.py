@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bnlang.data.cells import FEW, Cells, as_labels, as_numbers, column_mark, is_coded, take
-from bnlang.data.chunks import Chunk
+from bnlang.data.chunks import Chunk, Origin
 from bnlang.data.source import Source
 from bnlang.data.spelling import Decimal, cleaned, is_missing, plain_number
 from bnlang.network.labels import canonical_label
@@ -44,16 +44,19 @@ def survey(source: Source, listed: Collection[str], others: Collection[str], wei
     source, wanted = source.whole, dict.fromkeys(others, False) | dict.fromkeys(listed, True)
     profiles = {name: Profile() for name in wanted if (name, wanted[name], weight) not in source.profiles}
 
-    def profile(chunk: Chunk) -> dict[str, Profile]:
+    def profile(origin: Origin, stored: Chunk, chunk: Chunk) -> dict[str, Profile]:
         return {
             name: Profile(overflows=True) if so_far.overflows else _profile(chunk.cells[name], chunk, wanted[name])
             for name, so_far in profiles.items()
         }
 
     if profiles:
-        for found in source.select(profiles, weight).map(profile, "surveying"):
+        # Rows of weight 0 stay, or an identifier would no longer count up by one.
+        for found in source.select(profiles, weight).map_stored(profile, "surveying"):
             for name, later in found.items():
                 profiles[name].add(later, list_numbers=wanted[name])
+        if not any(one.texts or one.unlisted or one.overflows for one in profiles.values()):
+            raise source.weightless()
         source.profiles |= {(name, wanted[name], weight): profiles[name] for name in profiles}
     return {name: source.profiles[name, wanted[name], weight] for name in wanted}
 
@@ -73,9 +76,11 @@ def _profile(cells: Cells, chunk: Chunk, list_numbers: bool) -> Profile:
         is_number = np.isfinite(numbers)
         profile.first = _first_of_count(numbers, is_number)
         counted = numbers[is_number if weights is None else is_number & (weights > 0)]
-        if len(np.unique(counted[:FEW])) > MOST_NUMBERS or len(np.unique(counted)) > MOST_NUMBERS:
+        if len(set(counted[:FEW].tolist())) > MOST_NUMBERS or len(np.unique(counted)) > MOST_NUMBERS:
             profile.unlisted = len(counted) if weights is None else weights[is_number].sum()
             rest = np.flatnonzero(~is_number)
+            if not len(rest):
+                return profile
             cells, weights = take(cells, rest), None if weights is None else weights[rest]
     totals = as_labels(cells).totals(weights)
     profile.texts.update({(text, decimal): total for text, total in totals.items()})
@@ -109,6 +114,9 @@ class Contents:
                 self.number_weight += weight
             else:
                 self.words[label] = decimal
+
+    def weight_of(self, word: str) -> float:
+        return self.profile.texts[word, self.words[word]] if word in self.words else 0
 
     @property
     def is_empty(self) -> bool:

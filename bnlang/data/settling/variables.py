@@ -101,6 +101,8 @@ def _settle(
     contents = {name: Contents(profiles[name]) for name in opened}
     mixed = [name for name in opened if profiles[name].unlisted and not _is_numeric(contents[name])]
     contents |= {name: Contents(profile) for name, profile in survey(source, mixed, (), weight).items()}
+    if opened == present:  # a declared variable would refuse its own name
+        _refuse_repeated_header(source, contents)
 
     left_out = {name: reason for name in opened if name in optional and (reason := _uselessness(contents[name]))}
     kept = (name for name in opened if name not in left_out and not contents[name].is_empty)
@@ -111,6 +113,16 @@ def _settle(
         _report(inferred.values(), {name: grown[name].states[len(variables[name].states) :] for name in grown})
     settled = {**variables, **inferred, **grown, **binned}
     return {name: variable for name, variable in settled.items() if name not in left_out}, left_out
+
+
+def _refuse_repeated_header(source: Source, contents: Mapping[str, Contents]) -> None:
+    """Files that were joined end to end leave each column's name among its labels, and as often as the others'."""
+    own = {name: one.weight_of(name) for name, one in contents.items()}
+    if len(own) > 1 and len(set(own.values())) == 1:
+        name, weight = own.popitem()
+        if 0 < 2 * weight < contents[name].weight:
+            mend = "remove the row; if it is a case, declare the variables"
+            raise _mistake(source, name, [name], "repeats the header", mend)
 
 
 def _uselessness(contents: Contents) -> str | None:
@@ -144,7 +156,7 @@ def _inferred(name: str, contents: Contents, source: Source, *, is_target: bool)
     if is_target or not (contents.is_mostly_numbers and contents.has_real_numbers):
         return _discrete(name, (), contents, source)
     if contents.words:
-        mend = f"correct the cell, or declare the variable, as in `var {_written(name)} in real`"
+        mend = f"correct the cell, or {_declare(name, 'real')}"
         raise _mistake(source, name, contents.words, "is a word in a column of numbers", mend)
     return Variable(name, Kind.REAL)
 
@@ -166,7 +178,7 @@ def _discrete(name: str, states: tuple[str, ...], contents: Contents, source: So
     for label in labels:
         if (other := seen.setdefault(folded(label), label)) != label:
             how = "case" if label.casefold() == other.casefold() else "spacing or the form of its letters"
-            mend = f"declare the variable, as in `var {_written(name)} in {{...}}`, with one spelling or with both"
+            mend = f"{_declare(name, '{...}')}, with one spelling or with both"
             raise _mistake(source, name, [label], f"differs only in {how} from {quoted(other)}", mend)
     return Variable.discrete(name, [*states, *labels])
 
@@ -196,8 +208,9 @@ def _mistake(source: Source, name: str, labels: Collection[str], cause: str, men
     )
 
 
-def _written(name: str) -> str:
-    return clipped(name) if name.isidentifier() else quoted(name)
+def _declare(name: str, kind: str) -> str:
+    written = clipped(name) if name.isidentifier() else quoted(name)
+    return f"declare the variable in the model (for discover, the one of --start), as in `var {written} in {kind}`"
 
 
 def _report(inferred: Collection[Variable], added: Mapping[str, tuple[str, ...]]) -> None:
