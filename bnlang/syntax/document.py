@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from bnlang.errors import clipped
 from bnlang.network import Network
@@ -70,17 +70,22 @@ def _read_in_full(source: Source) -> tuple[Network, list[Question | Assert], set
 
 def read_query(text: str, network: Network) -> Query:
     with Source(text, "<query>") as source:
-        if "(" not in source.plain and re.split("[|,=!]", source.plain)[0].strip() in network.variables:
-            source.complain(Span(0, len(text)), "this is not a query", f"write `P({clipped(text.strip())})`")
-            raise Silenced
-        statements = parse_statements(source)
-        found: Any = None
-        if len(statements) == 1 and isinstance(statements[0], Question):
-            found = QuestionReader(source, network, Scope(network.variables), patient=False).read(statements[0])
-        elif not any(isinstance(statement, Broken) for statement in statements):
-            span = statements[-1] if statements else Span(0, 0)
-            source.complain(span, "expected one query", "write it as in `P(x | y=a)`")
-    return found
+        reader = QuestionReader(source, network, Scope(network.variables), patient=False)
+        return cast(Query, reader.read(_only_question(source, network)))
+
+
+def _only_question(source: Source, network: Network) -> Question:
+    if "(" not in source.plain and re.split("[|,=!]", source.plain)[0].strip() in network.variables:
+        mend = f"write `P({clipped(source.text.strip())})`"
+        source.complain(Span(0, len(source.text)), "this is not a query", mend)
+        raise Silenced
+    statements = parse_statements(source)
+    if len(statements) == 1 and isinstance(statements[0], Question):
+        return statements[0]
+    if not any(isinstance(statement, Broken) for statement in statements):
+        span = statements[-1] if statements else Span(0, 0)
+        source.complain(span, "expected one query", "write it as in `P(x | y=a)`")
+    raise Silenced
 
 
 def read_evidence(text: str, network: Network) -> tuple[Finding, ...]:

@@ -36,7 +36,7 @@ class TreeBuilder(Transformer):
     """A method for each rule of the grammar, which lark calls as it parses."""
 
     def name(self, parts: list[Token]) -> Word:
-        return _word(parts[0], _start(parts[0]))
+        return _word(str(parts[0]), _start(parts[0]))
 
     number = star = unknown = name
 
@@ -46,7 +46,7 @@ class TreeBuilder(Transformer):
     items = evidence = names
 
     def formula(self, parts: list[Any]) -> Node:
-        nodes = [_word(part, _start(part)) if isinstance(part, Token) else part for part in parts]
+        nodes = [self.name([part]) if isinstance(part, Token) else part for part in parts]
         if len(nodes) == 2 and is_number(nodes[1]):
             return Word(*_span(nodes), "number", nodes[0].text + nodes[1].text)
         return Formula(*_span(nodes), nodes)
@@ -117,7 +117,7 @@ class TreeBuilder(Transformer):
 
 
 def _start(part: Any) -> int:
-    return part.start_pos or 0 if isinstance(part, Token) else part.start
+    return (part.start_pos or 0) if isinstance(part, Token) else part.start
 
 
 def _span(parts: list[Any]) -> tuple[int, int]:
@@ -135,8 +135,8 @@ def _word(spelling: str, start: int) -> Word:
     if first == '"':
         return Word(start, end, "quoted", normal_name(_unquoted(spelling, start)))
     if first in "+-*/?.0123456789":
-        return Word(start, end, first if spelling in "+-*/?" else "number", spelling[:])
-    return Word(start, end, "name", spelling[:] if spelling.isascii() else normal_name(spelling[:]))
+        return Word(start, end, first if spelling in "+-*/?" else "number", spelling)
+    return Word(start, end, "name", normal_name(spelling))
 
 
 def _unquoted(spelling: str, start: int) -> str:

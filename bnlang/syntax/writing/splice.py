@@ -57,7 +57,7 @@ class _Splice:
         """All that goes in at one place, with the blank lines that its neighbours lack."""
         plain, lines = self.source.plain, self.paragraphs[offset]
         above, below = (plain[slice(*self.source.line(at))].strip() for at in (max(offset - 1, 0), offset))
-        if not (above and plain[:offset].strip()) and not lines[0]:
+        if not lines[0] and (offset <= self.top or not above):
             lines = lines[1:]
         if above and offset == len(plain) and not plain.endswith("\n"):
             return "".join(f"\n{line}" for line in lines) + "\n"
