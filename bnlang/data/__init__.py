@@ -1,7 +1,7 @@
 """Files and frames as batches of codes and floats, and back.
 
-An origin (`delimited`, `workbook`, `parquet`, `frames`) yields chunks of stored cells. A `source` joins origins and
-matches names to their columns. `settling` finds kinds and states in it, and a `dataset` codes its cells.
+Each of the `origins` yields chunks of stored cells. A `source` joins origins and matches names to their columns.
+`settling` finds kinds and states in it, and a `dataset` codes its cells.
 """
 
 from bnlang.data.arrays import labelled, to_array

@@ -35,7 +35,7 @@ def open_source(data: Any, *, sheet: str | int | None = None, encoding: str | No
         origins = [_open(path, sheet, _codec(encoding), is_alone=len(paths) == 1) for path in paths]
     if sheet is not None and not any(files.extension(path) in WORKBOOKS for path in paths):
         raise DataError(f"only a workbook has sheets, so there is no sheet {clipped(str(sheet))}", "leave out --sheet")
-    return Source(origins, [path for path in paths if path != "-"])
+    return Source(origins)
 
 
 def matrix_source(matrix: np.ndarray, names: Sequence[str], others: Mapping[str, Any] | None = None) -> Source:

@@ -19,8 +19,8 @@ Result = TypeVar("Result")
 
 
 class Source:
-    def __init__(self, origins: Sequence[Origin], paths: Sequence[str] = (), *, is_part: bool = False) -> None:
-        self.origins, self.paths, self.is_part = origins, tuple(paths), is_part
+    def __init__(self, origins: Sequence[Origin], *, is_part: bool = False) -> None:
+        self.origins, self.is_part = origins, is_part
         self.profiles: dict[Any, Any] = {}  # what surveys have found, so that folds need not look again
 
     @property

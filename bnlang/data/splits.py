@@ -96,7 +96,7 @@ class Strata:
 
 class Side(Source):
     def __init__(self, strata: Strata, dealt: Dealt, *, is_test: bool) -> None:
-        super().__init__(strata.source.origins, strata.source.paths)
+        super().__init__(strata.source.origins)
         self.strata, self.dealt, self.is_test = strata, dealt, is_test
 
     @property

@@ -52,6 +52,7 @@ def evaluate(
     strata = Strata(source, variable, settings.weight, settings.unknown, settings.seed)
     _require_labels(strata.cases, variable, source)
     splits = [strata.holdout(holdout)] if holdout else strata.folds(int(folds or 0))
+    ignore = [*ignore, *(name for name in source.select(settings.hidden).names if name != variable.name)]
     relearn = _learner(network, variable.name, settings, method, ignore)
     testing = settings._replace(unknown="error") if settings.unknown == "add" else settings
     scores = Scores(variable, network.losses.get(variable.name))
@@ -72,6 +73,8 @@ def _check_options(holdout: object, folds: object, method: str | None, ignore: S
         raise BnError(f"holdout must be a share between 0 and 1, such as 0.2, not {holdout!r}")
     if folds is not None and not (isinstance(folds, numbers.Integral) and int(folds) >= 2):
         raise BnError(f"folds must be a whole number, 2 or more, not {folds!r}")
+    if method is not None and not isinstance(method, str):
+        raise BnError(f"method must be a name, such as tan, not {method!r}")
     if method is not None and holdout is None and folds is None:
         raise BnError("--method discovers the structure again in each split", "add --folds 10 or --holdout 0.2")
     if ignore and method is None:
@@ -114,7 +117,7 @@ def _score(engine: Engine, source: Source, target: Variable, settings: Settings,
     """Add a model's answers on these rows to the scores, and return the weight of the rows that have no label."""
     name, before, unlabelled = target.name, scores.totals, 0.0
     dataset = prediction.evidence(
-        engine.network, source, name, settings.unknown, with_target=True, weight=settings.weight
+        engine.network, source, name, settings.unknown, with_target=True, weight=settings.weight, hidden=settings.hidden
     )
     dataset.require([name], "the scores need the true classes")
     for batch in prediction.reported(dataset, "scoring"):

@@ -83,13 +83,14 @@ def evidence(
     *,
     with_target: bool = False,
     weight: str | None = None,
+    hidden: Sequence[str] = (),
 ) -> Dataset:
-    """The data as evidence. A variable that has no column is unobserved, and that is reported."""
+    """The data as evidence. The `hidden` variables are unobserved, and so are those with no column, with a note."""
     if unknown == "add":
         raise BnError("only learning can add states", "use --unknown missing, or learn with --update --unknown add")
-    unread = () if with_target or target is None else (target,)
+    unread = [name for name in hidden if name != target] + ([] if with_target or target is None else [target])
     dataset = Dataset(source, network.variables, weight=weight, unknown=unknown, unread=unread)
-    absent = [name for name in dataset.absent if name != target]
+    absent = [name for name in dataset.absent if name != target and name not in hidden]
     if len(dataset.variables) == (target in dataset.variables) and (absent or not with_target):
         mend = f"the columns are {listing(dataset.selection.columns)}, and the variables {listing(network.variables)}"
         beside = "" if target is None else f" other than the target, {clipped(target)}"

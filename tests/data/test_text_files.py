@@ -148,7 +148,7 @@ def test_the_header_is_found_with_no_names_to_look_for(saved, text, expected):
 
 def test_a_repeated_header_makes_no_labels(saved):
     with pytest.raises(DataError, match='row 4, column y: "y" repeats the header'):
-        read(saved("x,y\na,b\nc,d\nx,y\na,d\n"))
+        read(saved("x, y\na,b\nc,d\nx, y\na,d\n"))
     assert read(saved("a,b\na,b\na,a\nb,a\n")) == {"a": [*"aab"], "b": [*"baa"]}
 
 
@@ -234,6 +234,26 @@ def test_any_bytes_give_rows_or_an_error(saved, seed):
         assert len({len(column) for column in found.values()}) <= 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_parsing_in_bulk_agrees_with_parsing_row_by_row(saved, monkeypatch, seed):
+    def outcome(text):
+        try:
+            batches = list(Dataset(open_source(saved(text)), discrete(x="ab,"), unknown="missing").batches())
+        except DataError as error:
+            return str(error)
+        return [(one.columns["x"][row], str(one.error(row, ""))) for one in batches for row in range(one.count)]
+
+    rng, texts = random.Random(seed), []
+    kinds = ["a", "a", "b", "", "", " ", '""', '","', '"a"', '"\n"', '"a\r\n\r\n"', '""""', ' "b"', 'a"']
+    for _ in range(50):
+        width = rng.randint(1, 3)
+        rows = [",".join(rng.choices(kinds, k=width * (rng.random() < 0.8))) for _ in range(rng.randint(1, 5))]
+        texts.append(rng.choice(["\n", "\r\n", "\r"]).join([",".join("xyz"[:width]), *rows]))
+    in_bulk = list(map(outcome, texts))
+    monkeypatch.setattr(delimited.Delimited, "_in_bulk", lambda *arguments: None)
+    assert list(map(outcome, texts)) == in_bulk
+
+
 @pytest.mark.parametrize("encoding", ["gbk", "utf-16", "utf-8-sig"])
 def test_encodings(saved, small_chunks, encoding):
     text = "色泽,类别\n" + "青绿,好瓜\n乌黑,坏瓜\n" * 20
@@ -252,7 +272,6 @@ def test_standard_input_can_be_read_again_and_sent_in_parts(monkeypatch):
     source = open_source("-")
     assert read(source) == read(source) == CELLS
     assert cells(*pickle.loads(pickle.dumps(Dataset(source, FISH).parts()))) == CELLS
-    assert source.paths == ()
 
 
 @pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="pipes have no paths here")

@@ -156,3 +156,11 @@ def test_a_model_without_tables_points_to_folds():
 def test_mistakes(data, options, message):
     with pytest.raises(bnlang.BnError, match=message):
         bnlang.loads(SURE).evaluate(data, "k", **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"folds": 2}, {"folds": 2, "method": "tan"}])
+def test_the_column_of_a_hidden_variable_is_no_evidence(options):
+    data = table(40, classes=2)[["k", "d"]]
+    model = bnlang.loads("var h in {a, b}\nk -> h -> d").learn(data, hidden=["h"])
+    with_column, without = (model.evaluate(one, "k", hidden=["h"], **options) for one in (data.assign(h=data.k), data))
+    assert with_column.log_loss == without.log_loss

@@ -115,8 +115,9 @@ class Contents:
             else:
                 self.words[label] = decimal
 
-    def weight_of(self, word: str) -> float:
-        return self.profile.texts[word, self.words[word]] if word in self.words else 0
+    def weight_of(self, label: str) -> float:
+        texts = self.profile.texts.items() if label in self.words else ()
+        return sum(weight for (text, _), weight in texts if cleaned(text) == label)
 
     @property
     def is_empty(self) -> bool:
