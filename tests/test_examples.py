@@ -32,7 +32,7 @@ def test_asserts_hold_and_queries_answer(name):
 @pytest.mark.parametrize("name", sorted(DATA.keys() - {"watermelon"}))
 def test_a_learned_model_follows_from_its_data(name):
     model = example(name)
-    assert repr(model.diff(model.learn(EXAMPLES / f"{DATA[name]}.csv"))) == "The models do not differ."
+    assert not any(model.diff(model.learn(EXAMPLES / f"{DATA[name]}.csv")).to_json().values())
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from bnlang import constructors, files
 from bnlang.cli import console
 from bnlang.cli.console import Printer
-from bnlang.errors import BnError, Place, listing
+from bnlang.errors import BnError, Place, clipped, listing
 from bnlang.model import Model, check_extension
 from bnlang.reporting import notes
 from bnlang.results import plain
@@ -19,31 +19,32 @@ if TYPE_CHECKING:
     import pyarrow
 
 STREAM = "-"
+Size = str | None
 
 
-def query(printer: Printer, model: str, queries: Sequence[str], order: str = "", **options: Any) -> None:
-    loaded = _load(model, options)
-    if order:
-        options["order"] = _names(order)
+def query(printer: Printer, model: str, queries: Sequence[str], max_memory: Size = None, **options: Any) -> None:
+    if model.endswith(")") and not os.path.exists(model):
+        raise BnError("the model comes before the queries", f'bnlang query MODEL "{model}"')
+    loaded = _load(model, max_memory)
+    own = [] if queries else loaded.queries()
+    if not (queries or own):
+        raise BnError("this model has no queries of its own", f'give one: bnlang query {model} "P(*)"', Place(model))
     for text in queries:
         printer.result(loaded.query(text, **options))
-    if not queries:
-        own = loaded.queries()
-        if not own:
-            raise BnError(
-                "this model has no queries of its own", f'give one: bnlang query {model} "P(*)"', Place(model)
-            )
-        for question in own:
+    for question in own:
+        try:
             printer.result(loaded.ask(question, **options))
+        except BnError as error:
+            raise error.at(Place(f"{model}: {clipped(question.text)}")) from None
 
 
-def check(printer: Printer, models: Sequence[str], **options: Any) -> int:
+def check(printer: Printer, models: Sequence[str], max_memory: Size = None) -> int:
     from bnlang.cli.checking import check_model
 
     statuses = []
     for path in models:
         try:
-            statuses.append(check_model(printer, _load(path, dict(options)), path))
+            statuses.append(check_model(printer, _load(path, max_memory), path))
         except BnError as error:
             console.report(error)
             statuses.append(console.MISTAKE)
@@ -51,12 +52,12 @@ def check(printer: Printer, models: Sequence[str], **options: Any) -> int:
 
 
 def show(printer: Printer, model: str, variables: Sequence[str]) -> None:
-    printer.result(constructors.load(model).show(*variables))
+    printer.result(_load(model).show(*variables))
 
 
 def learn(printer: Printer, model: str, data: list[str], output: str = STREAM, **options: Any) -> None:
     _check_model_output(output, data)  # MODEL may be the output: saving refuses if that loses written numbers
-    _write_model(printer, constructors.load(model).learn(data, **options), output)
+    _write_model(printer, _load(model).learn(data, **options), output)
 
 
 def discover(printer: Printer, data: list[str], output: str = STREAM, **options: Any) -> None:
@@ -64,46 +65,56 @@ def discover(printer: Printer, data: list[str], output: str = STREAM, **options:
     _write_model(printer, constructors.discover(data, **options), output)
 
 
-def predict(printer: Printer, model: str, data: list[str], target: str, output: str = STREAM, **options: Any) -> None:
+def predict(
+    printer: Printer,
+    model: str,
+    data: list[str],
+    target: str,
+    output: str = STREAM,
+    max_memory: Size = None,
+    **options: Any,
+) -> None:
     _check_output(output, [model, *data])
-    _write_rows(printer, _load(model, options).predictions(data, target, **options), output)
+    _write_rows(printer, _load(model, max_memory).predictions(data, target, **options), output)
 
 
-def evaluate(printer: Printer, model: str, data: list[str], target: str, **options: Any) -> None:
-    printer.result(_load(model, options).evaluate(data, target, **options))
+def evaluate(
+    printer: Printer, model: str, data: list[str], target: str, max_memory: Size = None, **options: Any
+) -> None:
+    printer.result(_load(model, max_memory).evaluate(data, target, **options))
 
 
-def sample(printer: Printer, model: str, n: int, output: str = STREAM, **options: Any) -> None:
+def sample(printer: Printer, model: str, n: int, output: str = STREAM, max_memory: Size = None, **options: Any) -> None:
     _check_output(output, [model])
-    _write_rows(printer, _load(model, options).samples(n, **options), output)
+    _write_rows(printer, _load(model, max_memory).samples(n, **options), output)
 
 
-def draw(printer: Printer, model: str, output: str, **options: Any) -> None:
+def draw(printer: Printer, model: str, output: str, max_memory: Size = None, **options: Any) -> None:
     _check_output(output, [model])
-    _load(model, options).draw(output, **options)
+    _load(model, max_memory).draw(output, **options)
     _announce(printer, output)
 
 
-def plot(printer: Printer, model: str, target: str, output: str, **options: Any) -> None:
+def plot(printer: Printer, model: str, target: str, output: str, max_memory: Size = None, **options: Any) -> None:
     _check_output(output, [model, *options.get("data", ())])
-    _load(model, options).plot(target, output, **options)
+    _load(model, max_memory).plot(target, output, **options)
     _announce(printer, output)
 
 
 def convert(printer: Printer, model: str, output: str) -> None:
     _check_model_output(output, [model])
-    _write_model(printer, constructors.load(model), output)
+    _write_model(printer, _load(model), output)
 
 
-def diff(printer: Printer, old: str, new: str, **options: Any) -> None:
-    printer.result(_load(old, dict(options)).diff(_load(new, options)))
+def diff(printer: Printer, old: str, new: str, max_memory: Size = None) -> None:
+    printer.result(_load(old, max_memory).diff(_load(new, max_memory)))
 
 
-def repl(printer: Printer, model: str | None = None, **options: Any) -> int:
+def repl(printer: Printer, model: str | None = None, max_memory: Size = None) -> int:
     """Piped input ends with the status of its worst entry. At a terminal, mistakes have been seen and dealt with."""
     from bnlang.cli.session import Session
 
-    session = Session(printer, _bounded(constructors.load(model) if model else constructors.loads(""), options))
+    session = Session(printer, _load(model, max_memory))
     if sys.stdin and sys.stdin.isatty():
         from bnlang.cli.repl import converse
 
@@ -113,27 +124,20 @@ def repl(printer: Printer, model: str | None = None, **options: Any) -> int:
     return session.status
 
 
-def _load(path: str, options: dict[str, Any]) -> Model:
-    return _bounded(constructors.load(path), options)
+def _file(path: str) -> str:
+    return "/dev/stdin" if path == STREAM else path
 
 
-def _bounded(model: Model, options: dict[str, Any]) -> Model:
-    """The model under any --max-memory, which is taken out of the options."""
-    return model.with_max_memory(options.pop("max_memory")) if "max_memory" in options else model
-
-
-def _names(text: str) -> list[str]:
-    """`a, b, "c, d"`."""
-    import csv
-
-    return [name.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for name in row if name]
+def _load(path: str | None, max_memory: Size = None) -> Model:
+    model = constructors.loads("") if path is None else constructors.load(_file(path))
+    return model if max_memory is None else model.with_max_memory(max_memory)
 
 
 def _check_output(output: str, inputs: Iterable[str]) -> None:
     """Refuse before the work what would fail after it."""
     if output == STREAM:
         return
-    files.protect_inputs(output, ("/dev/stdin" if path == STREAM else path for path in inputs))
+    files.protect_inputs(output, map(_file, inputs))
     folder = os.path.dirname(output) or os.curdir
     if os.path.isdir(output) or not os.path.basename(output):
         raise BnError("the output must be a file, not a folder", place=Place(output))
@@ -154,7 +158,7 @@ def _write_model(printer: Printer, model: Model, output: str) -> None:
         model.save(output)
         _announce(printer, output)
     elif printer.as_json:
-        printer.result(model.show())
+        printer.record(model.show().to_json() | {"text": model.dumps()})
     else:
         sys.stdout.buffer.write(model.dumps().encode())  # as bytes, so that line ends stay the author's
     if model.replaced:

@@ -64,6 +64,7 @@ def _explained(error: Exception) -> Problem:
 
 @contextmanager
 def printing_notes(quiet: bool) -> Iterator[None]:
+    """Print bnlang's notes, and no library's log: matplotlib, for one, complains of a read-only home."""
     import logging
 
     from bnlang.reporting import notes
@@ -75,12 +76,13 @@ def printing_notes(quiet: bool) -> Iterator[None]:
 
     handler, level = logging.StreamHandler(), notes.level
     handler.setFormatter(Labelled())
-    notes.addHandler(handler)
+    handler.addFilter(logging.Filter(notes.name))
+    logging.root.addHandler(handler)
     notes.setLevel(logging.WARNING if quiet else logging.INFO)
     try:
         yield
     finally:
-        notes.removeHandler(handler)
+        logging.root.removeHandler(handler)
         notes.setLevel(level)
 
 

@@ -34,6 +34,8 @@ def converse(session: Session) -> None:
             session.printer.start_afresh()
             # A mistake in a long entry comes back to be mended. A short one is a press of the up arrow away.
             draft = "" if session.enter(entry) or "\n" not in entry.strip() else entry
+            if draft:
+                print("Here is the entry again. Mend it, or drop it with Ctrl-C.", file=sys.stderr)
             session.checkpoint()
         except KeyboardInterrupt:
             draft = ""

@@ -73,6 +73,19 @@ class Session:
         return True
 
     def enter_all(self, lines: Iterable[str]) -> None:
+        """A bracket that is never closed costs its line and the indented ones under it. The rest still run."""
+        while unclosed := self._enter_whole(lines):
+            end = next((at for at, line in enumerate(unclosed) if at and not line[:1].isspace()), len(unclosed))
+            self.enter("".join(unclosed[:end]))
+            lines = unclosed[end:]
+
+    def checkpoint(self) -> None:
+        """Let `:undo` come back to this model. That takes time in its size, so a long piped script goes without."""
+        if self.model is not self._checkpoints[-1]:
+            self._checkpoints.append(self.model)
+
+    def _enter_whole(self, lines: Iterable[str]) -> list[str]:
+        """Run each entry as soon as it is whole, and return the lines left over."""
         entry: list[str] = []
         for line in lines:
             entry.append(line)
@@ -81,13 +94,8 @@ class Session:
                 self.enter("".join(entry))
                 entry.clear()
             if self.has_ended:
-                return
-        self.enter("".join(entry))
-
-    def checkpoint(self) -> None:
-        """Let `:undo` come back to this model. That takes time in its size, so a long piped script goes without."""
-        if self.model is not self._checkpoints[-1]:
-            self._checkpoints.append(self.model)
+                break
+        return entry
 
     def _run(self, text: str) -> None:
         for result in self._interpreter.run(text):

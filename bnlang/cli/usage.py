@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple, NoReturn
@@ -25,12 +26,24 @@ class Command(NamedTuple):
     examples: Sequence[str]
 
 
-MODEL = Argument("model", "MODEL", "a .bn file, or BIF, XMLBIF, NET, XDSL, UAI or DNE")
+def count(text: str) -> int:
+    """`5000` or `1e6`. argparse quotes this function's name when it fails."""
+    if not (number := float(text)).is_integer():
+        raise ValueError(text)
+    return int(number)
+
+
+def _names(text: str) -> list[str]:
+    """`a, b, "c, d"`, with the commas of a Chinese keyboard too."""
+    return [quoted or bare.strip() for quoted, bare in re.findall(r'"([^"]+)"|([^\s,，、][^,，、]*)', text)]
+
+
+MODEL = Argument("model", "MODEL", "a .bn file, or BIF, XMLBIF, NET, XDSL, UAI or DNE; - is standard input")
 DATA = Argument("data", "DATA", "CSV, TSV, xlsx or Parquet files; - is standard input", nargs="+")
 TARGET = Argument("--target", "VAR", "the variable to predict", required=True)
 OUTPUT = Argument("-o --output", "OUT", "the file to write, in the format of its extension (default: standard output)")
 SEED = Argument("--seed", "N", "for whatever is random (default: 0)", type=int)
-GIVEN = Argument("--given", "EVIDENCE", "findings, as in a query: 'a=1, do(b=2)'")
+GIVEN = Argument("--given", "EVIDENCE", "findings, as in a query: 'a=1, do(b=2)' (repeatable)", action="append")
 MAX_MEMORY = Argument("--max-memory", "SIZE", "refuse a plan that needs more (default: 2G)")
 WEIGHT = Argument("--weight", "COLUMN", "how many cases each row stands for")
 METHODS = ("naive", "normal", "tan", "tree", "greedy", "search", "auto")
@@ -72,8 +85,8 @@ COMMANDS = {
             MODEL,
             Argument("queries", "QUERY", "P, MAP, decide, explain or any other", nargs="*", default=[]),
             Argument("--trace", "", "show each step of the elimination"),
-            Argument("--order", "A,B", "eliminate these variables first, in this order"),
-            Argument("--samples", "N", "estimate from this many samples, with standard errors", type=int),
+            Argument("--order", "A,B", "eliminate these variables first, in this order", type=_names, action="extend"),
+            Argument("--samples", "N", "estimate from this many samples, with standard errors", type=count),
             SEED,
             MAX_MEMORY,
         ),
@@ -133,7 +146,7 @@ COMMANDS = {
     ),
     "sample": Command(
         "draw exact samples, a row each",
-        (MODEL, Argument("-n", "N", "how many", type=int, required=True), GIVEN, OUTPUT, SEED, MAX_MEMORY),
+        (MODEL, Argument("-n", "N", "how many", type=count, required=True), GIVEN, OUTPUT, SEED, MAX_MEMORY),
         ("pump.bn -n 1000 --given flow=none -o cases.csv",),
     ),
     "draw": Command(
@@ -154,7 +167,7 @@ COMMANDS = {
         (
             MODEL,
             TARGET,
-            Argument("--data", "DATA", DATA.settings["help"], nargs="+"),
+            Argument("--data", "DATA", DATA.settings["help"], nargs="+", action="extend"),
             Argument("-o --output", "OUT", "an svg, png or pdf file", required=True),
             WEIGHT,
             SEED,
@@ -196,18 +209,31 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     """The command's name, and the options given. Only that command's parser is built."""
-    name, *rest = arguments or ["--help"]
+    name, *rest = arguments or ["help"]
+    if name == "help":
+        return parse([*rest[:1], "--help"])
     if name not in COMMANDS:
         if name.startswith("-"):
             _overview().parse_args([name])
-        raise BnError(f"there is no command {clipped(name)}", suggestion(name, COMMANDS, "commands"))
+        mend = f"a command comes first: bnlang query {name}" if "." in name else suggestion(name, COMMANDS, "commands")
+        raise BnError(f"there is no command {clipped(name)}", mend)
     command = COMMANDS[name]
     examples = "".join(f"\n  bnlang {name} {example}" for example in command.examples)
     description = f"{command.summary[0].upper()}{command.summary[1:]}."
     parser = _Parser(f"bnlang {name}", description, f"example:{examples}", argument_default=argparse.SUPPRESS)
-    for argument in (*command.arguments, *EVERYWHERE):
+    taken = (*command.arguments, *EVERYWHERE)
+    for argument in taken:
         parser.add_argument(*argument.flags, **argument.settings)
-    return name, vars(parser.parse_intermixed_args(rest))
+    found, strays = parser.parse_known_intermixed_args(rest)
+    if strays and strays[0].startswith("-"):
+        flag, flags = strays[0].partition("=")[0], [one.flags[-1] for one in taken if one.flags[-1].startswith("-")]
+        raise BnError(f"{name} has no option {clipped(flag)}", suggestion(flag, flags, "options"))
+    if strays:
+        parser.error(f"{name} takes no further argument, but got {strays[0]}")
+    options = vars(found)
+    if "given" in options:
+        options["given"] = ", ".join(filter(str.strip, options["given"]))
+    return name, options
 
 
 def _overview() -> _Parser:

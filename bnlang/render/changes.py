@@ -70,7 +70,9 @@ def _changes(result: Changes) -> list[Block]:
         _moves("Marginals that moved", result.marginals, MOST_RANKED),
         _moves("Queries that moved", result.queries, len(result.queries)),
     ]
-    return [block for block in found if block.rows] or [Block("The models do not differ.")]
+    return [block for block in found if block.rows] or [
+        Block("The models do not differ in structure or probabilities.")
+    ]
 
 
 def _edits(title: str, edits: list[Edit]) -> Block:
@@ -98,7 +100,9 @@ def _told_apart(old: float, new: float) -> tuple[str, str]:
 def _moves(title: str, moves: list[Move], most: int) -> Block:
     rows = []
     for query, part, old, new, _ in moves[:most]:
-        change = numbers.signed(new - old) if isinstance(old, float) and isinstance(new, float) else ""
-        cells = [numbers.probability(value) if isinstance(value, float) else value or "-" for value in (old, new)]
-        rows.append([f"{query}: {part}" if part else query, *cells, change])
+        if isinstance(old, float) and isinstance(new, float):
+            cells = [*_told_apart(old, new), numbers.signed(new - old)]
+        else:
+            cells = [numbers.probability(value) if isinstance(value, float) else value or "-" for value in (old, new)]
+        rows.append([f"{query}: {part}" if part else query, *cells])
     return Block(title, ["", "old", "new", "change"], rows, left_off(len(moves), len(rows)))

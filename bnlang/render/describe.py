@@ -145,9 +145,9 @@ def _evaluation(result: results.Evaluation) -> list[Block]:
         ("AUC", result.auc, 0.5),
         ("mean loss", result.mean_loss, result.baseline_mean_loss),
     ]
-    rows = [[name, numbers.number(ours), numbers.number(base or 0)] for name, ours, base in scores if ours is not None]
-    notes = [f"{numbers.amount(result.correct)} of {counted(result.rows, 'row')} right"]
-    notes[0] += "; the baseline always predicts the prior"
+    rows = [[name, *map(numbers.probability, (ours, base or 0))] for name, ours, base in scores if ours is not None]
+    right = f"{numbers.amount(result.correct)} of {counted(result.rows, 'row')} right"
+    notes = [f"{right}; the baseline always predicts the prior"]
     if result.unlabelled:
         notes.append(f"{counted(result.unlabelled, 'row')} without a label left out")
     return [Block(result.title or "Scores", ["", "model", "baseline"], rows, notes), _confusion(result)]

@@ -28,7 +28,7 @@ def probability(value: float) -> Number:
     """As `number`, but what is merely likely gets the digits that keep it from reading as certain."""
     if value == 1:
         return Number("1")
-    if 1e-12 < 1 - value < 1e-4:  # any closer is float rounding
+    if 1e-12 < 1 - value <= 5e-5:  # any closer is float rounding
         return number(value, 1 - math.floor(math.log10(1 - value)))
     return number(value)
 

@@ -49,7 +49,7 @@ def _column(heading: str, cells: Sequence[str | Bar]) -> list[str]:
 
 
 def _whole_digits(cell: Number) -> int:
-    return len(cell.partition(".")[0])
+    return len(cell) - len(cell.lstrip("+-0123456789,"))
 
 
 def _bar(share: float) -> str:

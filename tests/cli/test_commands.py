@@ -23,6 +23,7 @@ def test_help_has_examples_that_parse(bnlang, name):
 
 def test_overview_and_version(bnlang):
     assert all(name in bnlang().out for name in usage.COMMANDS)
+    assert bnlang("help") == bnlang() and bnlang("help", "draw") == bnlang("draw", "--help")
     assert bnlang("--version").out == f"bnlang {__version__}\n"
 
 
@@ -35,20 +36,25 @@ def test_the_files_own_queries(bnlang):
     assert bnlang("query", "virus.bn").out == "P(carrier=yes | test=positive) = 0.5632\n"
 
 
+def test_a_files_query_that_fails_is_named(bnlang):
+    append("virus.bn", "P(test | carrier=yes, carrier=no)\n")
+    assert bnlang("query", "virus.bn").err.startswith("virus.bn: P(test | carrier=yes, carrier=no): ")
+
+
 def test_answers_come_before_a_later_mistake(bnlang):
     status, out, err = bnlang("query", "weather.bn", "P(w=0)", "P(nope)", "P(m=0)")
     assert (status, out) == (2, "P(w=0) = 0.7000\n")
     assert "there is no variable nope" in err
 
 
-@pytest.mark.parametrize(("order", "first"), [("w,p", "w"), ('"p", w', "p")])
+@pytest.mark.parametrize(("order", "first"), [("w,p", "w"), ('"p", w', "p"), ("p，w", "p")])
 def test_order_sets_the_trace(bnlang, order, first):
     assert f"1. sum out {first}:" in bnlang("query", "weather.bn", "P(r | m=0)", "--trace", "--order", order).out
 
 
 def test_the_seed_sets_an_estimate(bnlang):
     def estimate(*seed):
-        return bnlang("query", "weather.bn", "P(w=0 | r=0)", "--samples", "500", "--json", *seed).records
+        return bnlang("query", "weather.bn", "P(w=0 | r=0)", "--samples", "5e2", "--json", *seed).records
 
     assert estimate() == estimate() != estimate("--seed", "1")
 
@@ -63,8 +69,12 @@ def test_json_keeps_an_odd_name_on_its_line(bnlang):
     [
         ("qeury", "did you mean query?"),
         ("query", "required: MODEL\n"),
-        ("query weather.bn --samples many", "invalid int value"),
-        ("query weather.bn --sample 9", "unrecognized arguments"),
+        ("query weather.bn --samples many", "invalid count value"),
+        ("sample weather.bn -n 2.5", "invalid count value"),
+        ("query weather.bn --sample 9", "no option --sample\n  help: did you mean --samples?"),
+        ("diff virus.bn pump.bn fish.bn", "no further argument, but got fish.bn"),
+        ("weather.bn", "a command comes first"),
+        ("query 'P(r)' weather.bn", "the model comes before the queries"),
         ("query weather.bn --max-memory lots", "lots"),
         ("query weather.bn 'P(r)' --max-memory 1", "--max-memory"),
         ("query absent.bn", "absent.bn: cannot read"),
@@ -168,6 +178,18 @@ def test_evaluate(bnlang):
 def test_sample_under_evidence(bnlang):
     rows = bnlang("sample", "pump.bn", "-n", "20", "--given", "outage=yes", "--json").records
     assert [row["flow"] for row in rows] == ["none"] * 20
+
+
+def test_a_repeated_option_drops_nothing(bnlang):
+    rows = bnlang("sample", "pump.bn", "-n", "20", "--given", "outage=yes", "--given", "clog=yes", "--json").records
+    assert [(row["outage"], row["clog"]) for row in rows] == [("yes", "yes")] * 20
+    assert usage.parse(shlex.split("query m --order a,b --order c"))[1]["order"] == ["a", "b", "c"]
+    assert usage.parse(shlex.split("plot m --data a --data b --target t -o p"))[1]["data"] == ["a", "b"]
+
+
+def test_a_model_as_json_has_its_text(bnlang):
+    command = "learn", "fish.bn", "fish-train.csv"
+    assert bnlang(*command, "--json").records[0]["text"] == bnlang(*command).out
 
 
 def test_convert_there_and_back(bnlang):

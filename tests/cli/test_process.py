@@ -33,6 +33,17 @@ def test_an_ascii_locale_and_a_home_that_cannot_be_written():
     assert "好瓜" in run("show", "watermelon.bn", env=env).stdout
 
 
+def test_a_plot_is_silent_about_a_home_that_cannot_be_written():
+    env = {"HOME": os.devnull, "XDG_CACHE_HOME": "", "XDG_CONFIG_HOME": "", "MPLCONFIGDIR": ""}
+    done = run("plot", "virus.bn", "--target", "carrier", "-o", "virus.svg", env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_model_from_a_pipe():
+    done = run("query", "-", input=Path("virus.bn").read_text())
+    assert done.stdout == "P(carrier=yes | test=positive) = 0.5632\n"
+
+
 def test_a_closed_pipe():
     reading, writing = os.pipe()
     os.close(reading)

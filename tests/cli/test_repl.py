@@ -32,7 +32,8 @@ def test_statements_span_lines_and_a_mistake_loses_nothing(piped):
     ("script", "status", "shown"),
     [
         ("assert P(w=0) < 0.5\n", 1, "FAILED"),
-        ("P(w=0\n", 2, "("),
+        ("P(w=0\nP(w=1)\n", 2, "P(w=1) = 0.3000"),
+        ("P(r | p) {\n  0: [0.1, rest]\nP(r=0 | p=0)\n", 2, "= 0.7000"),
         (":quit\nP(nope)\n", 0, ""),
         ("exit\nP(nope)\n", 0, ""),
         (":help\n", 0, ":save FILE"),

@@ -17,7 +17,7 @@ def diff(name, *replacements, more=""):
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.bn")), ids=lambda path: path.name)
 def test_a_model_does_not_differ_from_itself(path):
-    assert repr(diff(path.name)) == "The models do not differ."
+    assert repr(diff(path.name)) == "The models do not differ in structure or probabilities."
 
 
 def test_rows_marginals_and_queries_largest_first():
@@ -30,7 +30,7 @@ def test_rows_marginals_and_queries_largest_first():
 
 def test_the_order_of_parents_and_states_changes_no_row():
     swapped = ("P(p | m, w)", "P(p | w, m)"), ("0, 1: [0.3", "1, 0: [0.3"), ("1, 0: [0.6", "0, 1: [0.6")
-    assert repr(diff("weather.bn", *swapped)) == "The models do not differ."
+    assert repr(diff("weather.bn", *swapped)) == "The models do not differ in structure or probabilities."
     found = diff("virus.bn", ("{positive, negative}", "{negative, positive}"))
     assert len(found.variables) == 1 and not (found.tables or found.marginals or found.queries)
 

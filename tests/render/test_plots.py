@@ -51,7 +51,7 @@ def test_features_rank_by_what_they_tell():
         "strong": rng.normal(4 * k),
     }
     model = bnlang.loads("var noise, rarely, constant, strong in real\nvar weak\nk -> *").learn(data)
-    ranked = [feature.name for feature in Classifier(model.engine, "k").ranked_features()]
+    ranked = list(Classifier(model.engine, "k").ranked_features())
     assert ranked[0] == "strong" and ranked[-1] == "noise" and "constant" not in ranked
 
 
@@ -76,6 +76,11 @@ def test_every_panel(tmp_path):
     found = plotted(bnlang.load(EXAMPLES / "fish-normal.bn"), "fish", tmp_path, EXAMPLES / "fish-test.csv")
     titles = {"p(length | fish)", "P(fish | light)", "50% and 95% of each class", "Most probable class, from this pair"}
     assert titles | {"ROC", "Calibration", "salmon: AUC 1"} <= found
+
+
+def test_a_feature_that_tells_nothing_gets_no_panel(tmp_path):
+    found = plotted(bnlang.load(EXAMPLES / "pump.bn"), "clog", tmp_path)
+    assert "P(flow | clog)" in found and "P(outage | clog)" not in found
 
 
 def test_actions_and_unlabelled_data(tmp_path):

@@ -31,8 +31,8 @@ class Classifier:
         conditions = (Observed(f"{target}={label}", target, index) for index, label in zip(self.classes, self.labels))
         self._given_class = [self._ask(MarginalsQuery("P(*)", (condition,))) for condition in conditions]
 
-    def ranked_features(self) -> list[Variable]:
-        """The other variables that vary, by what each alone tells of the class."""
+    def ranked_features(self) -> dict[str, float]:
+        """The other variables that vary, with what each alone tells of the class, most first."""
         normals = self.network.normals
         constant = {
             child
@@ -41,8 +41,10 @@ class Classifier:
             for child, flag in zip(table.children, normals[table.children[0]].constant)
             if flag
         }
-        features = [one for one in self.network.variables.values() if one.name not in {self.target.name} | constant]
-        return sorted(features, key=lambda feature: -round(self._information(feature), 12))
+        left_out = {self.target.name, *constant}
+        features = (one for one in self.network.variables.values() if one.name not in left_out)
+        told = {feature.name: round(self._information(feature), 12) for feature in features}
+        return dict(sorted(told.items(), key=lambda item: -item[1]))
 
     def frequencies(self, name: str) -> np.ndarray:
         """P(state | class) of a discrete feature."""

@@ -6,7 +6,7 @@ import math
 import os
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,7 @@ from bnlang.learning.settings import Settings
 from bnlang.network import Variable
 from bnlang.render.pictures import INK, caption, picture_format, warn_of_missing_glyphs
 from bnlang.render.plots.classifier import Classifier
-from bnlang.render.plots.scores import read_cases
+from bnlang.render.plots.scores import Cases, read_cases
 from bnlang.reporting import notes
 
 try:
@@ -57,28 +57,14 @@ _styling = threading.Lock()  # matplotlib's settings are global
 def plot(engine: Engine, target: str, path: files.FilePath, source: Source | None, settings: Settings) -> None:
     kind = picture_format(path, FORMATS)
     model = Classifier(engine, target)
-    ranked = model.ranked_features()
-    if not ranked:
-        raise BnError(f"there is nothing to plot: no variable but {clipped(target)} varies")
-    chosen = {feature.name for feature in ranked[:MOST_FEATURES]}
-    pair = _as_declared(engine, [feature.name for feature in ranked if feature.is_real][:2])
-    features = _as_declared(engine, chosen)
-    _note_cuts(model, len(ranked))
+    features, pair = _chosen_features(model)
+    if len(model.classes) < len(model.prior):
+        notes.info(f"of {len(model.prior):,} classes, the plot shows the {len(model.classes)} most probable")
     reals = list(dict.fromkeys(feature.name for feature in [*features, *pair] if feature.is_real))
     cases = None if source is None else read_cases(model, source, settings, reals)
-    columns: list[Callable[..., None]] = [
-        partial(panels.real_feature, feature=one, cases=cases)
-        if one.is_real
-        else partial(panels.discrete_feature, feature=one)
-        for one in features
-    ]
-    if len(pair) == 2:
-        columns.append(partial(panels.plane, pair=pair, cases=cases))
-    if cases and (cases.truth >= 0).any():
-        columns.append(partial(panels.scores, cases=cases))
     with _styling, style.context(["default", STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once, below
-        figure = _figure(model, columns)
+        figure = _figure(model, list(_columns(features, pair, cases)))
         missing = _choose_fonts(figure.findobj(Text))
         with files.writing(path) as file:
             figure.savefig(file, format=kind, metadata=_UNDATED.get(kind))
@@ -86,16 +72,29 @@ def plot(engine: Engine, target: str, path: files.FilePath, source: Source | Non
         warn_of_missing_glyphs(missing)
 
 
-def _as_declared(engine: Engine, names: Iterable[str]) -> list[Variable]:
-    wanted = set(names)
-    return [variable for name, variable in engine.network.variables.items() if name in wanted]
+def _chosen_features(model: Classifier) -> tuple[list[Variable], list[Variable]]:
+    """Those that get panels of their own, and the best two real ones, each in the model's order."""
+    variables, ranked = model.network.variables, model.ranked_features()
+    if not ranked:
+        raise BnError(f"there is nothing to plot: no variable but {clipped(model.target.name)} varies")
+    alone = ([name for name, information in ranked.items() if information] or list(ranked))[:MOST_FEATURES]
+    pair = [name for name in ranked if variables[name].is_real][:2]  # together they may tell what neither does alone
+    if len(alone) < len(ranked):
+        notes.info(f"of {len(ranked):,} features, the plot shows the {len(alone)} with most to tell about the class")
+    in_order = variables.values()
+    return [one for one in in_order if one.name in alone], [one for one in in_order if one.name in pair]
 
 
-def _note_cuts(model: Classifier, features: int) -> None:
-    if features > MOST_FEATURES:
-        notes.info(f"of {features:,} features, the plot shows the {MOST_FEATURES} that tell most about the class")
-    if len(model.classes) < len(model.prior):
-        notes.info(f"of {len(model.prior):,} classes, the plot shows the {len(model.classes)} most probable")
+def _columns(features: list[Variable], pair: list[Variable], cases: Cases | None) -> Iterator[Callable[..., None]]:
+    for feature in features:
+        if feature.is_real:
+            yield partial(panels.real_feature, feature=feature, cases=cases)
+        else:
+            yield partial(panels.discrete_feature, feature=feature)
+    if len(pair) == 2:
+        yield partial(panels.plane, pair=pair, cases=cases)
+    if cases and (cases.truth >= 0).any():
+        yield partial(panels.scores, cases=cases)
 
 
 def _figure(model: Classifier, columns: Sequence[Callable[..., None]]) -> Figure:
