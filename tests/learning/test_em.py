@@ -220,6 +220,15 @@ def test_a_row_on_the_edge_of_having_too_few_cases_settles(said):
     assert any("converged in" in line for line in said())
 
 
+def test_em_stays_quick_where_scarce_rows_take_it_downhill(monkeypatch, said):
+    monkeypatch.setattr(maximisation, "MOST_STEPS", 300)
+    rng = np.random.default_rng(13)
+    truth = Model(random_network(rng, discrete=3, reals=3, zeros=False))
+    rows = truth.sample(int(rng.choice([15, 30, 60])), seed=13).to_pandas()
+    truth.learn(rows.mask(rng.random(rows.shape) < 0.25))
+    assert any("converged in" in line for line in said())
+
+
 def test_a_weight_counts_as_that_many_rows():
     few = PATTERNS | {"rows": [30, 9, 4, 3, 5, 0, 1, 2]}
     repeated = {name: np.repeat(few[name], few["rows"]) for name in "abc"}

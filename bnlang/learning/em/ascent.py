@@ -16,6 +16,7 @@ from bnlang.network.gaussians import VARIANCE_FLOOR
 TOLERANCE = 1e-5  # for the last step and for the distance left: in probability, or in standard deviations
 MEMORY = 10  # past steps that predict the next; fewer if they would exceed MEMORY_CELLS
 MEMORY_CELLS = 2**21
+LEAP = 100  # about the most plain steps that one leap stands for
 
 
 class Ascent:
@@ -39,10 +40,13 @@ class Ascent:
         yield False
         point, leapt = _flat(self.statistics), False
         masses = _masses(self.statistics)
+        # A row of few cases takes the overall variance, not its likeliest one, so even a plain step may go downhill.
+        slack = 0.0  # what a leap may lose, from what the last plain step lost
         past: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=int(np.clip(MEMORY_CELLS // point.size, 2, MEMORY)))
         while True:
             objective, statistics = step(_shaped(point, self.statistics))
-            if leapt and objective < self.objective - 1e-12 * abs(self.objective):  # take the plain step instead
+            slack = slack * 0.9 if leapt else LEAP * max(self.objective - objective, 0)
+            if leapt and objective < self.objective - slack - 1e-12 * abs(self.objective):  # take the plain step
                 point, leapt = _flat(self.statistics), False
                 past = deque([past[-1]], past.maxlen)
                 yield False

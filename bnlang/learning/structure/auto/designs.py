@@ -17,7 +17,7 @@ Table = tuple[tuple[Form, ...], tuple[Form, ...]]  # children, and their parents
 
 _CACHE_BYTES = 2**27
 _BINS_PRICE = 1.5  # for other bins than the usual
-_WEAK_PRICE = 2.0  # times the root of their number, as the chance gains of weak features mostly cancel
+_WEAK_PRICE = 1.0  # times the root of their number, as the chance gains of weak features mostly cancel
 
 
 class Design(NamedTuple):
