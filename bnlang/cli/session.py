@@ -133,6 +133,7 @@ class Session:
             raise BnError("there is nothing to undo", "`:undo` takes back what was typed at a terminal")
         self._checkpoints.pop()
         self._interpreter = Interpreter(self._checkpoints[-1])
+        notes.info("took back the last change")
 
 
 def is_whole(text: str) -> bool:

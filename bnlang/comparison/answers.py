@@ -119,4 +119,4 @@ def _distance(old: _Figure, new: _Figure) -> float:
 
 
 def _ranked(moves: Iterator[Move | None]) -> list[Move]:
-    return sorted(filter(None, moves), key=lambda move: -move.size)
+    return sorted(filter(None, moves), key=_prominence, reverse=True)

@@ -26,9 +26,9 @@ def number(value: float, digits: int = 4) -> Number:
 
 def probability(value: float) -> Number:
     """As `number`, but what is merely likely gets the digits that keep it from reading as certain."""
-    if value == 1:
+    if abs(1 - value) < 1e-12:  # so close is float rounding, which differs between machines
         return Number("1")
-    if 1e-12 < 1 - value <= 5e-5:  # any closer is float rounding
+    if 0 < 1 - value <= 5e-5:
         return number(value, 1 - math.floor(math.log10(1 - value)))
     return number(value)
 
