@@ -92,6 +92,15 @@ def test_noise_gives_the_prior_however_many_columns_there_are():
     assert bnlang.discover(data, target="y").predict_proba(data, "y") == pytest.approx(np.full((80, 2), 0.5))
 
 
+def test_weak_features_that_tell_much_together_are_kept_on_few_rows():
+    rng = np.random.default_rng(0)
+    y = np.arange(1400) % 2
+    x = np.column_stack([flipped(rng, y, 0.32) for _ in range(8)])
+    models = [bnlang.discover(table(x[at : at + 40], y[at : at + 40]), target="y") for at in range(0, 400, 40)]
+    losses = [log_loss(y[400:], model.predict_proba(table(x[400:], y[400:]), "y")) for model in models]
+    assert np.mean(losses) < 0.55  # the prior's is 0.69
+
+
 def test_many_classes_with_missing_cells_and_labels():
     rng = np.random.default_rng(0)
     y = np.arange(1200) % 60

@@ -17,7 +17,7 @@ Table = tuple[tuple[Form, ...], tuple[Form, ...]]  # children, and their parents
 
 _CACHE_BYTES = 2**27
 _BINS_PRICE = 1.5  # for other bins than the usual
-_WEAK_PRICE = 1.0  # times the root of their number, as the chance gains of weak features mostly cancel
+_WEAK_PRICE = 1.0  # for taking any weak features; then only the root of their number, as chance gains mostly cancel
 
 
 class Design(NamedTuple):
@@ -101,7 +101,8 @@ def price(design: Design, forms: list[list[Column]], strong: set[int], weak: set
         + _log_ways(len(weak), doubtful)
         + _log_ways(len(chosen), real)
         + _log_ways(real + len(design.joint), real)
-        + _WEAK_PRICE * math.sqrt(doubtful)
+        + _WEAK_PRICE * bool(doubtful)
+        + math.sqrt(doubtful)
         + _BINS_PRICE * (sum(form > 0 for _, form in chosen) - real)
         + math.log(len(forms)) * sum(map(len, design.children.values()))
     )
