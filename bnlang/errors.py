@@ -90,6 +90,7 @@ class TooLarge(BnError):
 
 def listing(names: Collection[object], most: int = 12) -> str:
     """`a, b, c` for a message, cut short so that no input makes one long."""
+    most += len(names) == most + 1  # "and 1 more" would be as long
     shown = ", ".join(clipped(str(name)) for name in islice(names, most))
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 

@@ -5,9 +5,9 @@ Folders that need pyarrow, Graphviz or matplotlib are imported where they are us
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -294,9 +294,10 @@ class Model:
 
     def save(self, path: FilePath, *, overwrite: bool = False) -> None:
         """Write the format that the extension names. Only with `overwrite` may the author's own numbers be lost."""
+        path = arguments.path(path)
         if self.replaced and self.path and not overwrite and files.same_file(path, self.path):
             raise BnError(
-                f"saving over {os.fspath(path)} would lose the numbers written in {listing(self.replaced)}",
+                f"saving over {path} would lose the numbers written in {listing(self.replaced)}",
                 "mark those tables `fixed`, add to them with --update --confidence N, or write to another file",
             )
         if files.extension(path) in TEXT_EXTENSIONS:
@@ -309,11 +310,11 @@ class Model:
 
             write_network(self.network, path)
 
-    def show(self, *variables: str) -> results.Result:
+    def show(self, *variables: Names) -> results.Result:
         """These variables' tables, or all of them, as probabilities."""
         from bnlang.render.tables import Tables
 
-        return Tables(self.network, arguments.names(self.network, variables))
+        return Tables(self.network, arguments.names(self.network, chain(*map(arguments.listed, variables))))
 
     def draw(
         self,
@@ -329,7 +330,7 @@ class Model:
 
         found = arguments.findings(self.network, given)
         bars = self.marginals(given) if marginals or found else None
-        draw(self.network, path, tables=tables, factors=factors, marginals=bars, evidence=found)
+        draw(self.network, arguments.path(path), tables=tables, factors=factors, marginals=bars, evidence=found)
 
     def plot(
         self,
@@ -345,12 +346,16 @@ class Model:
         from bnlang.render.plots import plot
 
         source = None if data is None else arguments.source(data, sheet, encoding)
-        plot(self.engine, self.network.variable(target).name, path, source, arguments.settings(settings))
+        plot(
+            self.engine, self.network.variable(target).name, arguments.path(path), source, arguments.settings(settings)
+        )
 
     def diff(self, new: Model) -> results.Result:
         """What changes from this model to another, and which answers move."""
         from bnlang.comparison import compare
 
+        if not isinstance(new, Model):
+            raise BnError(f"diff compares two models, and this is a {type(new).__name__}", "use bnlang.load(path)")
         pairs = []
         for text in dict.fromkeys(query.text for model in (self, new) for query in model.queries()):
             try:

@@ -101,13 +101,8 @@ class Engine:
     ) -> Plan:
         """A plan that eliminates the variables, in the cheapest order that is worth looking for."""
         shapes = self.shapes if shapes is None else shapes
-        free_to_merge = not (maximised or self.is_watched)
-        if (
-            free_to_merge
-            and not stepwise
-            and len(variables) < 9
-            and (tiny := Plan(scopes, shapes).in_one_step(variables, keep))
-        ):
+        free_to_merge = not (stepwise or maximised or self.is_watched)
+        if free_to_merge and len(variables) < 9 and (tiny := Plan(scopes, shapes).in_one_step(variables, keep)):
             return tiny
         best = None
         for order in self._orders(scopes, variables, keep, maximised, shapes, runs):

@@ -22,7 +22,7 @@ def sample(engine: Engine, count: int, findings: tuple[Finding, ...], seed: int)
     lowered, tables = engine.lowered, Tables(engine)
     evidence = Evidence.of(lowered, findings)
     owners = ancestry(lowered, evidence.known + "".join(evidence.weights), evidence.intervened)
-    elimination = Elimination(engine, "".join(sorted(owners)), evidence, holds_slots=True)
+    elimination = Elimination(engine, "".join(sorted(owners)), evidence, holds_slots=True, stepwise=True)
     outcome = possible(elimination, evidence)
     solved = [(group, group.given(evidence.states, evidence.values)) for group in elimination.groups.values()]
 
@@ -49,4 +49,8 @@ def sample(engine: Engine, count: int, findings: tuple[Finding, ...], seed: int)
                 drawn[owner] = tables.draw(owner, drawn, rng, rows)
         return {name: drawn[lowered.symbols[name]] for name in engine.network.variables}
 
-    return in_parallel(part, enumerate(part_sizes(engine, count)))
+    plan = elimination.plan  # a variable that depends on later choices has weights for each row
+    widest = max(
+        (lowered.sizes[variable] for slot, variable in plan.eliminated.items() if plan.scopes[slot]), default=0
+    )
+    return in_parallel(part, enumerate(part_sizes(engine, count, 32 * widest)))

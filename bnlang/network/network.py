@@ -103,8 +103,3 @@ class Network:
                 found.update(dict.fromkeys(table.children, normals))
                 scales.update(zip(table.children, zip(normals.centre, normals.spread)))
         return found
-
-    def loss(self, name: str) -> Loss:
-        """A variable's `loss` block, or else its states at 0-1 loss."""
-        states = self.variables[name].states
-        return self.losses.get(name) or Loss(states, 1 - np.eye(len(states)))

@@ -76,6 +76,21 @@ def test_marginals_that_fit_no_shared_plan_are_found_in_parts():
     assert pairs(32)[0].marginals()["c31_0"]["y"] == approx(0.6)
 
 
+def test_a_grid_is_swept_in_one_front():
+    side = 15
+    parents = {f"v{i}": [f"v{i - 1}"] * bool(i % side) + [f"v{i - side}"] * (i >= side) for i in range(side**2)}
+    tables = {name: np.full([2] * (len(its) + 1), 0.5) for name, its in parents.items()}
+    model = bnlang.from_arrays(dict.fromkeys(parents, ("n", "y")), tables, parents)
+    assert model.posterior(f"v{side**2 - 1}", max_memory="4M").values == approx([0.5, 0.5])
+
+
+def test_a_variable_of_many_states_is_decided_and_sampled():
+    chances = np.arange(1, 100_001) / np.arange(1, 100_001).sum()
+    model = bnlang.from_arrays({"a": range(100_000)}, {"a": chances})
+    assert model.decide("a").best == "99999"
+    assert np.array(model.sample(20_000, "a!=0")["a"].to_pylist(), int).mean() == approx(66_666, rel=0.01)
+
+
 def test_the_memory_limit_is_the_users_to_set():
     model, seen = pairs(16)
     with pytest.raises(bnlang.TooLarge, match="the limit is 100 KB"):

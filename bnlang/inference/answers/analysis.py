@@ -21,8 +21,16 @@ _NOISE_BITS = 1e-14  # what rounding leaves of no information
 
 def decide(engine: Engine, query: DecideQuery) -> Decision:
     target = discrete_symbol(engine, query.variable, "decide")
-    actions, costs = engine.network.loss(query.variable)
-    losses = costs @ joint(engine, target, Evidence.of(engine.lowered, query.evidence))
+    chances = joint(engine, target, Evidence.of(engine.lowered, query.evidence))
+    return decision(engine, query.variable, chances)
+
+
+def decision(engine: Engine, name: str, chances: np.ndarray) -> Decision:
+    """Without a `loss` block, the actions are the states, at 0-1 loss."""
+    loss = engine.network.losses.get(name)
+    actions, losses = (
+        (loss.actions, loss.costs @ chances) if loss else (engine.network.variables[name].states, 1 - chances)
+    )
     return Decision(actions[losses.argmin()], dict(zip(actions, losses.tolist())))
 
 

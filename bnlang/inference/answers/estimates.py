@@ -10,13 +10,13 @@ import numpy as np
 
 from bnlang import queries
 from bnlang.errors import BnError
-from bnlang.inference.answers.analysis import discrete_symbol
+from bnlang.inference.answers.analysis import decision, discrete_symbol
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence, logs_of
 from bnlang.inference.planning.plan import check_memory
 from bnlang.inference.planning.pruning import ancestry
 from bnlang.inference.running.forward import Drawn, Tables, generator, part_sizes, pick, upper_bounds
-from bnlang.results import Decision, Distribution, Marginals, Probability, RealDistribution, Result
+from bnlang.results import Distribution, Marginals, Probability, RealDistribution, Result
 from bnlang.threads import in_parallel
 
 LEAST_EFFECTIVE = 30  # samples; with fewer, neither an estimate nor its standard error means much
@@ -118,16 +118,17 @@ def _event(engine: Engine, event: queries.Event) -> Ask:
 
 def _decision(engine: Engine, name: str) -> Ask:
     target = discrete_symbol(engine, name, "decide")
-    actions, costs = engine.network.loss(name)
+    loss = engine.network.losses.get(name)
 
     def finish(sums: np.ndarray) -> Result:
-        losses = costs @ sums[0] / sums[0].sum()
-        errors = np.sqrt((costs - losses[:, None]) ** 2 @ sums[1]) / sums[0].sum()
-        return Decision(
-            actions[losses.argmin()], dict(zip(actions, losses.tolist())), dict(zip(actions, errors.tolist()))
-        )
+        chances, errors = _shares(sums, sums.sum(1, keepdims=True))
+        found = decision(engine, name, chances)
+        if loss:
+            errors = np.sqrt((loss.costs - (loss.costs @ chances)[:, None]) ** 2 @ sums[1]) / sums[0].sum()
+        found.errors = dict(zip(found.losses, errors.tolist()))
+        return found
 
-    return Tally(costs.shape[1], lambda drawn: drawn[target]), finish
+    return Tally(engine.lowered.sizes[target], lambda drawn: drawn[target]), finish
 
 
 def _shares(sums: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -85,6 +85,7 @@ def posteriors(engine: Engine, targets: str, evidence: Evidence) -> dict[str, An
         if len(targets) < 2:
             raise
         ordered, half = "".join(sorted(targets)), len(targets) // 2
+        posteriors(engine, ordered[-1], evidence)  # if the deepest does not fit alone, say so before many searches
         return posteriors(engine, ordered[half:], evidence) | posteriors(engine, ordered[:half], evidence)
     return sweep.run(evidence)
 

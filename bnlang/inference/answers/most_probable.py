@@ -38,9 +38,9 @@ def most_probable(engine: Engine, query: MapQuery) -> MostProbable:
         question = Question(engine, targets, evidence)
         maximised = set(targets).difference(evidence.states)
         maximising = Elimination(engine, question.owners, evidence, maximised=maximised, holds_slots=True, runs=4)
-        summed = maximising.all_by(maximum=False).run(evidence)
+        best, summed = maximising.run(evidence), maximising.all_by(maximum=False).run(evidence)
         question.require_possible(evidence, summed)
-        log_whole, best = summed.log_total, maximising.run(evidence)
+        log_whole = summed.log_total
     chosen = trace_back(maximising.plan, best.slots, best.arithmetic, maximising.plan.first_max, np.ndarray.argmax)
     states, log = {**chosen, **evidence.states}, min(best.log_total - log_whole, 0.0)
     assignment = {name: variables[name].states[states[target]] for name, target in zip(names, targets)}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,8 @@ import numpy as np
 from bnlang.inference.lowering import Lowered
 from bnlang.network import NoisyOr
 from bnlang.results import Parameter
+
+_FEW = 100  # parameters that a reader looks at, which are found without sorting all
 
 
 class Parameters:
@@ -26,8 +27,14 @@ class Parameters:
         self._start_of = dict(zip(owners, self._starts))
         self._widths = np.repeat([table.shape[-1] for table in tables], [table[..., 0].size for table in tables])
         self._rows = np.cumsum(self._widths) - self._widths
-        self._largest = np.zeros(len(self.entries), bool)  # the one entry of a row that may be above a half
-        self._largest[self._rows + np.concatenate([table.argmax(-1).ravel() for table in tables])] = True
+        # A row's sum less an entry near 1 has no digits left, so each row's largest entry is dealt with apart.
+        self._largest = self._rows + np.concatenate([table.argmax(-1).ravel() for table in tables])
+        lesser, evenly = self.entries.copy(), np.ones(len(self.entries))
+        lesser[self._largest], evenly[self._largest] = 0, self._widths == 1
+        lesser = np.where(self._row_sums(lesser) > 0, lesser, evenly)
+        self._shares = lesser / self._row_sums(lesser)  # of the room that the largest entry takes
+        self._rests = self._row_sums(self.entries) - self.entries
+        self._rests[self._largest] = 1
         self._strengths: dict[int, Parameter] = {}
         listed = np.ones(len(self.entries), bool)
         for table in lowered.network.families:
@@ -42,9 +49,10 @@ class Parameters:
 
     def covaried(self, gradient: np.ndarray) -> np.ndarray:
         """Each entry's derivative when the rest of its row makes room in proportion, or evenly if that is all 0."""
-        rest = self._rest_of_row(np.ones(len(gradient))), self._rest_of_row(self.entries)
-        evenly = np.divide(self._rest_of_row(gradient), rest[0], out=gradient.copy(), where=rest[0] > 0)
-        return gradient - np.divide(self._rest_of_row(self.entries * gradient), rest[1], out=evenly, where=rest[1] > 0)
+        weighted = self.entries * gradient
+        others = (self._row_sums(weighted) - weighted) / self._rests
+        others[self._largest] = np.add.reduceat(self._shares * gradient, self._rows)
+        return gradient - others
 
     def describe(self, position: int, derivative: float) -> Parameter:
         if position in self._strengths:
@@ -56,11 +64,8 @@ class Parameters:
         given = {parent: network.variables[parent].states[index] for parent, index in zip(parents, row)}
         return Parameter(variable.name, variable.states[state], given, float(self.entries[position]), derivative)
 
-    def _rest_of_row(self, vector: np.ndarray) -> np.ndarray:
-        """The largest entry is kept apart: a row's sum less an entry near 1 would have no digits left."""
-        lesser = np.where(self._largest, 0, vector)
-        sums = np.add.reduceat(lesser, self._rows).repeat(self._widths)
-        return np.where(self._largest, sums, sums - lesser + vector[self._largest].repeat(self._widths))
+    def _row_sums(self, vector: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(vector, self._rows).repeat(self._widths)
 
     def _add_noisy_or(self, table: NoisyOr, listed: np.ndarray) -> None:
         """The leak and each strength is the entry by which a link of the chain turns on."""
@@ -87,11 +92,16 @@ class Ranking(Sequence[Parameter]):
     def __init__(self, parameters: Parameters, gradient: np.ndarray) -> None:
         self._parameters = parameters
         self._derivatives = parameters.covaried(gradient)[parameters.listed] + 0.0
+        self._order = np.zeros(0, int)
 
-    @cached_property
-    def _ranked(self) -> np.ndarray:
-        """By the leading 40 bits, so that rounding does not decide between equals."""
-        return np.argsort(-((abs(self._derivatives).view(np.int64) + 2**11) >> 12), kind="stable")
+    def _ranked(self, count: int) -> np.ndarray:
+        """At least the first `count`. Sizes go by their leading 40 bits, so that rounding does not part equals."""
+        if len(self._order) < count:
+            keys = -((abs(self._derivatives).view(np.int64) + 2**11) >> 12)
+            is_few = count <= _FEW < len(keys)
+            found = np.flatnonzero(keys <= np.partition(keys, _FEW)[_FEW]) if is_few else np.arange(len(keys))
+            self._order = found[np.argsort(keys[found], kind="stable")]
+        return self._order
 
     def __len__(self) -> int:
         return len(self._derivatives)
@@ -99,5 +109,6 @@ class Ranking(Sequence[Parameter]):
     def __getitem__(self, rank: Any) -> Any:
         if isinstance(rank, slice):
             return [self[one] for one in range(len(self))[rank]]
-        index = self._ranked[rank]
+        rank = range(len(self))[rank]
+        index = self._ranked(rank + 1)[rank]
         return self._parameters.describe(int(self._parameters.listed[index]), float(self._derivatives[index]))

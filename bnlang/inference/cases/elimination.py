@@ -79,6 +79,7 @@ class Elimination:
         order: list[str] | None = None,
         maximised: Collection[str] = (),
         holds_slots: bool = False,
+        stepwise: bool = False,
         runs: float = 1,
         beside: str = "",
     ) -> None:
@@ -99,7 +100,7 @@ class Elimination:
         if not scopes:
             self.factors, scopes = [("", np.ones(()))], [""]
         variables = [variable for variable in order if variable not in keep]
-        self.plan = engine.plan(scopes, variables, keep, maximised=maximised, runs=runs, stepwise=holds_slots)
+        self.plan = engine.plan(scopes, variables, keep, maximised=maximised, runs=runs, stepwise=stepwise)
         engine.check_fits(self.plan, not holds_slots, self._real_cells())
         self._quick = self.factors, self.plan
 
@@ -132,7 +133,8 @@ class Elimination:
     def all_by(self, maximum: bool) -> Elimination:
         """The same steps, all maximising or all summing."""
         other = copy.copy(self)
-        other.plan = copy.copy(self.plan)
+        other.plan, other.holds_slots = copy.copy(self.plan), maximum  # only a maximum is traced back
+        other._quick = self.factors, other.plan
         other.plan.first_max = self.plan.leaves if maximum else len(self.plan.scopes)
         return other
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from heapq import heapify, heappop, heappush
 from random import Random
 from typing import NamedTuple
@@ -14,8 +15,8 @@ Score = Callable[[str, Graph, Mapping[str, int]], float]
 # Prices for each variable, in the cells that a contraction gets through in that time.
 WORTH_A_SEARCH = 50_000
 _CAREFUL_PASS = 40_000
-_MOST_PASSES = 24
-_HOPELESS = 10**14  # cells: no retry will bring this within reach
+_MOST_RETRIES = 20
+_HOPELESS = 10**13  # cells: no retry will bring this within reach, and each one that fails lowers the bar
 _CLUSTER_CELLS = 512
 _WIDEST = 40  # a variable with more neighbours makes a table that no machine holds, so it is not worth scoring
 
@@ -54,13 +55,41 @@ def search(scopes: list[str], sizes: Mapping[str, int], stages: list[list[str]],
     """An order for the variables of each stage in turn, for a plan that will be run about `runs` times."""
     best = greedy(scopes, sizes, stages, table_size)
     price = len(best.variables) * _CAREFUL_PASS
-    for attempt in range(_MOST_PASSES):
-        if best.cost * runs < price * (attempt + 1) * 2 or (attempt > 1 and best.cost > _HOPELESS):
+    for attempt, (score, noise) in enumerate(_attempts(scopes, stages), 1):
+        if best.cost * runs < price * max(attempt - 2, 1) * 2 or (attempt > 3 and best.cost * attempt**3 > _HOPELESS):
             break
-        noise = Random(attempt) if attempt > 1 else None
-        order = greedy(scopes, sizes, stages, fill if attempt % 2 else weighted_fill, noise, best.cost)
+        order = greedy(scopes, sizes, stages, score, noise, min(best.cost, 100 * _HOPELESS))
         best = order if order.cost < best.cost else best
     return best
+
+
+def _attempts(scopes: list[str], stages: list[list[str]]) -> Iterator[tuple[Score, Random | None]]:
+    yield weighted_fill, None
+    # On a grid or a network unrolled in time, greed opens many fronts that later meet. A sweep keeps to one.
+    variables = sorted(variable for stage in stages for variable in stage)
+    for sweep in (variables, _breadth_first(_interactions(scopes), variables)):
+        yield partial(_place, {variable: index for index, variable in enumerate(sweep)}), None
+    yield fill, None
+    for seed in range(_MOST_RETRIES):
+        yield fill if seed % 2 else weighted_fill, Random(seed)
+
+
+def _place(places: Mapping[str, int], variable: str, graph: Graph, sizes: Mapping[str, int]) -> float:
+    return places[variable]
+
+
+def _breadth_first(graph: Graph, variables: list[str]) -> list[str]:
+    """The variables by their distance from the first, which is a root. The farthest come first."""
+    waiting, found = set(variables), []
+    for start in variables:
+        if start in waiting:
+            waiting.remove(start)
+            component = [start]
+            for variable in component:
+                component += sorted(graph[variable] & waiting)
+                waiting -= graph[variable]
+            found += component
+    return found[::-1]
 
 
 def greedy(
@@ -69,7 +98,7 @@ def greedy(
     stages: list[list[str]],
     score: Score,
     noise: Random | None = None,
-    to_beat: float = math.inf,
+    to_beat: float = 100 * _HOPELESS,
 ) -> Order:
     """Always eliminate the variable of least score. Once it cannot win, the rest follow as they come, at cost inf."""
     graph = _interactions(scopes)
@@ -95,7 +124,7 @@ def greedy(
             cost += size * sizes[variable]
             order.variables.append(variable)
             order.neighbours[variable] = graph[variable]
-            for other in _eliminate(graph, variable, score is not table_size):
+            for other in _eliminate(graph, variable, score in (fill, weighted_fill)):
                 if other in current:
                     current[other] = entry(other)
                     heappush(heap, current[other])

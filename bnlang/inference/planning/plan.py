@@ -146,7 +146,7 @@ class Plan:
         """The whole elimination as one call, if it is tiny."""
         if self.leaves > _MOST_OPERANDS or self.cells(variables) * self.cells(keep) * self.leaves > _WHOLE_CELLS:
             return None
-        self.add(range(self.leaves), keep)
+        self.eliminated[self.add(range(self.leaves), keep)] = "".join(variables)
         return self
 
     @property

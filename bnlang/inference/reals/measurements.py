@@ -71,7 +71,10 @@ class Measurements(Group):
             yield alike, {switch: column[alike[0]] for switch, column in switches.items()}
 
     def row_logs(self, states: Mapping[str, Any], values: Mapping[str, Any], rows: int) -> np.ndarray:
-        logs, centred = np.empty((self.configurations, rows)), self.centred(values, rows)
+        logs = np.zeros((self.configurations, rows))
+        if values.keys().isdisjoint(self.reals):
+            return logs
+        centred = self.centred(values, rows)
         for alike, known in self.patterns(states, centred):
             logs[:, alike] = self.solve(known, centred[:, alike]).logs
         return logs

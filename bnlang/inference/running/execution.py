@@ -48,7 +48,7 @@ def trace_back(
     """
     chosen: dict[str, Any] = {}
     for slot in reversed(plan.eliminated):
-        if slot < first:
+        if slot < first or not (summed := plan.summed(slot)):
             break
         inputs, subscripts, _ = plan.steps[slot - plan.leaves]
         terms = subscripts.partition("-")[0].split(",")
@@ -59,7 +59,6 @@ def trace_back(
             free = [axis for axis, variable in enumerate(scope) if variable not in chosen]
             operands.append(slots[one].transpose(fixed + free)[tuple([chosen[scope[axis]] for axis in fixed])])
             free_terms.append(ROW * (operands[-1].ndim - len(free)) + "".join([term[axis] for axis in free]))
-        summed = plan.summed(slot)
         letters = "".join(dict.fromkeys("".join(free_terms)))
         letters = ROW * (ROW in letters) + letters.replace(ROW, "")  # rows come first
         weights = arithmetic.sums[0](f"{','.join(free_terms)}->{letters}", *operands)

@@ -89,9 +89,9 @@ def generator(seed: int, part: int) -> np.random.Generator:
     return np.random.Generator(np.random.SFC64([seed, part]))
 
 
-def part_sizes(engine: Engine, count: int) -> Iterator[int]:
+def part_sizes(engine: Engine, count: int, working_bytes: int = 0) -> Iterator[int]:
     """Rows for each part: many, to hide Python's overhead, but bounded in memory. There is always one part."""
     lowered = engine.lowered
-    row_bytes = len(lowered.sizes) + 8 * len(lowered.centres) + 8 * max(lowered.sizes.values(), default=1)
+    row_bytes = len(lowered.sizes) + 8 * len(lowered.centres) + working_bytes + 1
     size = min(max(2**26 // row_bytes, 16), 2**15)
     return (min(size, count - start) for start in range(0, max(count, 1), size))
