@@ -22,6 +22,7 @@ class _Figure(NamedTuple):
 
     value: float | str | None
     scale: float = 1.0
+    noise: float = 0.0  # what cancellation can leave of a 0. A probability has none, however small it is
 
 
 _Figures = dict[str, _Figure]
@@ -64,13 +65,15 @@ def _figures(result: results.Result) -> _Figures:
         case results.RealDistribution():
             labels = product(*([stated(axis.name, state) for state in axis.states] for axis in result.given))
             return {
-                ", ".join([*key, moment]): _figure(value, 2.5 * sd)  # a shift of d sds moves 0.4 d of the probability
+                ", ".join([*key, moment]): _signed(value, 2.5 * sd)  # a shift of d sds moves 0.4 d of the probability
                 for key, mean, sd in zip(labels, np.ravel(result.mean).tolist(), np.ravel(result.sd).tolist())
                 for moment, value in (("mean", mean), ("sd", sd))
             }
         case results.Marginals():
             each = ((name, _figures(one), isinstance(one, results.RealDistribution)) for name, one in result.items())
             return {f"{name}, {key}" if real else key: one for name, found, real in each for key, one in found.items()}
+        case results.Probability(value=0) if math.isfinite(result.log):  # too small for a float
+            return _relative({"log": result.log})
         case results.Probability() | results.Sensitivity():
             return {"": _figure(result.value, max(result.value, 1))}
         case results.MostProbable():
@@ -91,9 +94,13 @@ def _figure(value: float, scale: float = 1.0) -> _Figure:
     return _Figure("impossible") if math.isnan(value) else _Figure(float(value), scale)
 
 
+def _signed(value: float, scale: float) -> _Figure:
+    return _figure(value, scale)._replace(noise=1e-15 * scale)
+
+
 def _relative(values: Mapping[str, float]) -> _Figures:
     scale = max([1, *filter(math.isfinite, map(abs, values.values()))])
-    return {name: _figure(value, scale) for name, value in values.items()}
+    return {name: _signed(value, scale) for name, value in values.items()}
 
 
 def _move(query: str, old: _Figures, new: _Figures) -> Move | None:
@@ -113,7 +120,7 @@ def _distance(old: _Figure, new: _Figure) -> float:
     if isinstance(old.value, str) or isinstance(new.value, str):
         return float(old.value != new.value)
     before, after, scale = old.value or 0.0, new.value or 0.0, max(old.scale, new.scale) or 1.0
-    if math.isclose(before, after, rel_tol=ROUNDING, abs_tol=1e-15 * scale):
+    if math.isclose(before, after, rel_tol=ROUNDING, abs_tol=max(old.noise, new.noise)):
         return 0.0
     return min(abs(after - before) / scale, 1.0)
 

@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 
 import pytest
@@ -83,3 +84,11 @@ def test_a_query_that_becomes_impossible():
 def test_every_kind_of_numeric_query_is_followed(query):
     found = diff("pump.bn", ("yes: 0.1,", "yes: 0.9,"), more=query)
     assert query in [move.query for move in found.queries] and query in repr(found)
+
+
+def test_a_rare_event_moves_however_rare_it_is():
+    text = "var a, b in {{n, y}}\nP(a) = [{0}, rest]\nP(b) = [{0}, rest]\nP(a=n)\nP(a=n, b=n)"
+    old, new = (bnlang.loads(text.format(chance)) for chance in (1e-200, 1e-190))
+    moved = {move.query: (move.old, move.new) for move in old.diff(new).queries}
+    assert moved["P(a=n)"] == pytest.approx((1e-200, 1e-190), rel=1e-9, abs=0)
+    assert moved["P(a=n, b=n)"] == pytest.approx((-400 * math.log(10), -380 * math.log(10)))
