@@ -115,16 +115,20 @@ def as_labels(cells: Cells) -> Labels:
 
 
 def column_mark(cells: Cells, usual: Decimal) -> Decimal:
-    """The decimal mark that a column's own text shows, or else its table's."""
+    """The decimal mark that a column's own text shows, or else its table's.
+
+    Only a text file's first rows can show points between thousands: in a sheet or a frame, 1.234 may be a true number.
+    """
     if isinstance(cells, pa.Array) and pa.types.is_dictionary(cells.type):
         cells = cells.dictionary
-    if isinstance(cells, Labels):
-        texts = [text for text in cells.texts if "," in text]
-        return decimal_mark([*texts[:FEW], *cells.texts[:FEW]], usual) if texts or usual == "," else usual
-    if isinstance(cells, pa.Array) and pa.types.is_string(cells.type) and (usual == "," or holds(cells, ",")):
-        with_commas = cells.filter(pc.match_substring(cells, ","))
-        return decimal_mark([*texts_of(with_commas[:FEW]), *texts_of(cells[:FEW])], usual)
-    return usual
+    if isinstance(cells, Labels) and ((texts := [text for text in cells.texts if "," in text]) or "," in usual):
+        sample = [*texts[:FEW], *cells.texts[:FEW]]
+    elif isinstance(cells, pa.Array) and pa.types.is_string(cells.type) and ("," in usual or holds(cells, ",")):
+        sample = [*texts_of(cells.filter(pc.match_substring(cells, ","))[:FEW]), *texts_of(cells[:FEW])]
+    else:
+        return usual
+    mark = decimal_mark(sample, usual)
+    return "," if mark == ".," and usual != mark else mark
 
 
 def as_numbers(cells: Cells, decimal: Decimal, *, padded: bool = True) -> np.ndarray:
@@ -178,7 +182,7 @@ def _numbers_as_labels(values: np.ndarray) -> Labels:
 def _parsed(texts: pa.Array, decimal: Decimal, padded: bool) -> np.ndarray:
     """Plain numbers are converted in bulk, and whatever is left one distinct text at a time."""
     plain = texts
-    if decimal == ",":  # a point may set thousands apart here, so those cells are spoiled and left for later
+    if "," in decimal:  # a point may set thousands apart here, so those cells are spoiled and left for later
         plain = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
     try:
         values = view(plain.cast(pa.float64()), np.nan)

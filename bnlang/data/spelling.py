@@ -11,7 +11,9 @@ from typing import Literal
 from bnlang.errors import clipped
 from bnlang.network.labels import NUMBER, normal_name
 
-Decimal = Literal[".", ",", ""]  # a table's decimal mark, which settles 1,234 and 1.234; empty if it shows none
+# A table's decimal mark, which settles 1,234 and 1.234; empty if it shows none. People type decimal points even
+# among commas, so 1.234 is a whole number only where points are seen to set thousands apart: ".," as in 2.345,5.
+Decimal = Literal[".", ",", ".,", ""]
 
 # These two suit both Python's engine and Arrow's. Apostrophes count, so that adding one can always be undone.
 FORMULA = r"^'*[\t\r]*[=+@-]"
@@ -55,8 +57,8 @@ def plain_number(label: str, decimal: Decimal, *, padded: bool = False) -> str |
     if not _NUMERAL.fullmatch(text) or is_ambiguous(text, decimal):
         return None
     grouped = _GROUPED.fullmatch(text)
-    if grouped and not (_EITHER_WAY.fullmatch(text) and grouped[1] == (decimal or ".")):
-        if grouped[1] == "." and "," not in text and decimal != ",":
+    if grouped and not (_EITHER_WAY.fullmatch(text) and grouped[1] == (decimal or ".")[-1]):
+        if grouped[1] == "." and "," not in text and "," not in decimal:
             return None  # 192.168.100.200
         text = text.replace(grouped[1], "")
     text = text.replace(",", ".")
@@ -75,11 +77,13 @@ def is_infinite(label: str) -> bool:
 
 def decimal_mark(cells: Iterable[str], usual: Decimal = "") -> Decimal:
     """The mark that these cells use in numbers that can be read one way only. The first ones are enough."""
-    marks = set()
+    marks: set[Decimal] = set()
     for text in set(islice((cell.strip() for cell in cells if "." in cell or "," in cell), 1000)):
         if not _EITHER_WAY.fullmatch(text) and "." in (plain_number(text, "") or ""):
-            marks.add("." if text.rfind(".") > text.rfind(",") else ",")
-    return "" if len(marks) == 2 else "." if "." in marks else "," if marks else usual
+            marks.add("." if text.rfind(".") > text.rfind(",") else ".," if "." in text else ",")
+    if "." in marks:
+        return "." if len(marks) == 1 else ""
+    return ".," if ".," in (*marks, usual) else "," if marks else usual
 
 
 def _in_ascii(label: str) -> str:

@@ -128,6 +128,7 @@ def test_a_named_index_is_a_column_and_names_need_not_be_text():
         ({"x": [1.0, float("inf")]}, '<data>: row 1, column x: "inf" is not a finite number'),
         (pd.DataFrame({"x": ["1", "one"]}, index=[7, 2]), 'row 1, column x: "one" is not a number'),
         ({"x": ["2.345,5", "1.234"]}, "ambiguous"),
+        ({"x": ["2.345,5", 1.234]}, "ambiguous"),
         ({"x": [[1], [2]]}, '"[1]" is not a number'),
         (pa.table({"x": [[1], [2]]}), '"[1]" is not a number'),
         (pd.DataFrame([[1, 2]], columns=["x", "x"]), "two columns for x"),
