@@ -61,7 +61,7 @@ def hidden_variables(network: Network, settings: Settings) -> tuple[str, ...]:
 
 def settled(network: Network, source: Source, settings: Settings, hidden: tuple[str, ...]) -> tuple[Network, Dataset]:
     """The network with every kind and state known, and the data as its columns."""
-    joint = {name for table in network.families if len(table.children) > 1 for name in table.children}
+    joint = joint_members(network)
     declared = {
         name: Variable(name, Kind.REAL) if name in joint and variable.kind is Kind.OPEN else variable
         for name, variable in network.variables.items()
@@ -76,6 +76,11 @@ def settled(network: Network, source: Source, settings: Settings, hidden: tuple[
     for family in learnable_families(network):
         family.check_size()
     return network, dataset
+
+
+def joint_members(network: Network) -> set[str]:
+    """The variables that share a table, and so are real even if their kind is not declared."""
+    return {name for name, table in network.tables.items() if len(table.children) > 1}
 
 
 def _machines(address: str | None) -> AbstractContextManager[Machines]:

@@ -13,7 +13,8 @@ import pyarrow.csv
 import pytest
 
 import bnlang
-from bnlang.data import Dataset, delimited, open_source
+from bnlang.data import Dataset, open_source
+from bnlang.data.origins import delimited
 from bnlang.learning import cluster
 from bnlang.learning.em import maximisation
 from bnlang.model import Model

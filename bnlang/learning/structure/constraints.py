@@ -11,6 +11,7 @@ from itertools import pairwise, permutations, product
 import numpy as np
 
 from bnlang.errors import BnError, Problem, clipped, listing, suggestion
+from bnlang.learning.fit import joint_members
 from bnlang.learning.structure.options import Search
 from bnlang.network import Network, OpenTable, Variable
 from bnlang.network.labels import normal_name
@@ -25,16 +26,16 @@ class Constraints:
         self.start, self._limit = start, search.max_parents
         self.max_parents = MAX_PARENTS if search.max_parents is None else min(int(search.max_parents), MAX_PARENTS)
         self._forbidden = {edge for given in search.forbid for edge in _edges(given, columns)}
+        joint = joint_members(start)
         # These tables say what their parents are: learning leaves them, adds to them, or fills several children's.
         self.closed = {
             name
             for name, table in start.tables.items()
-            if not table.is_learnable or len(table.children) > 1 or (updating and not isinstance(table, OpenTable))
+            if not table.is_learnable or name in joint or (updating and not isinstance(table, OpenTable))
         }
         self._real: set[str] = set()  # declared so, or bound to be by a joint table or a real parent
         for name in start.order:
-            joint = name in start.tables and len(start.tables[name].children) > 1
-            if start.variables[name].is_real or joint or not self._real.isdisjoint(start.parents[name]):
+            if start.variables[name].is_real or name in joint or not self._real.isdisjoint(start.parents[name]):
                 self._real.add(name)
         if problems := list(self._contradictions()):
             raise BnError.of(problems)

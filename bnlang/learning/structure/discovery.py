@@ -10,7 +10,7 @@ import numpy as np
 
 from bnlang.data import Source, find_variables
 from bnlang.errors import BnError, DataError, Place, clipped, listing
-from bnlang.learning.fit import hidden_variables, learn, settled
+from bnlang.learning.fit import hidden_variables, joint_members, learn, settled
 from bnlang.learning.settings import Settings
 from bnlang.learning.structure import stars
 from bnlang.learning.structure.auto.classifier import select
@@ -76,7 +76,7 @@ def _variables(
     source: Source, start: Network, search: Search, settings: Settings, hidden: list[str]
 ) -> tuple[Network, str | None, dict[str, str]]:
     """The start model with a settled variable for each usable column; the target's name; and what was left out."""
-    joint = {name for name, table in start.tables.items() if len(table.children) > 1}
+    joint = joint_members(start)
     declared = {
         name: Variable(name, Kind.REAL) if name in joint or variable == Variable(name, Kind.BINS) else variable
         for name, variable in start.variables.items()
