@@ -28,7 +28,7 @@ try:
 
     from bnlang.render.plots import panels
 except ImportError:
-    raise BnError("plots need matplotlib, which is not installed", "pip install 'bnlang[plot]'") from None
+    raise BnError("plots need matplotlib, which is not installed", "pip install matplotlib") from None
 
 FORMATS = ("svg", "png", "pdf")
 MOST_FEATURES = 6
