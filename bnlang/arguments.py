@@ -106,18 +106,17 @@ def title(head: str, asked: Iterable[str | Finding], given: Iterable[str | Findi
     return f"{head}({left} | {right})" if right else f"{head}({left})"
 
 
-def source(data: Any, sheet: str | None = None, encoding: str | None = None) -> Source:
+def source(data: Any, sheet: str | None = None, encoding: str | None = None, **others: Any) -> Source:
     from bnlang.data import open_source
 
+    _refuse_unknown(others, ("unknown", "sheet", "encoding"))
     return open_source(data, sheet=sheet, encoding=encoding)
 
 
 def settings(given: Mapping[str, Any]) -> Settings:
     from bnlang.learning.settings import Settings
 
-    for name in given:
-        if name not in Settings._fields:
-            raise BnError(f"there is no option {name}", suggestion(name, Settings._fields, "further options"))
+    _refuse_unknown(given, Settings._fields)
     chosen = Settings(**given)
     return chosen._replace(hidden=listed(chosen.hidden or ()), seed=whole(chosen.seed, "seed"))
 
@@ -151,6 +150,12 @@ def network_of(
     network = replace(bare, parents={**bare.parents, **edges})
     built = (_table(network, network.variable(name).name, values) for name, values in tables.items())
     return replace(network, tables={table.children[0]: table for table in built})
+
+
+def _refuse_unknown(given: Iterable[str], options: tuple[str, ...]) -> None:
+    for name in given:
+        if name not in options:
+            raise BnError(f"there is no option {name}", suggestion(name, options, "further options"))
 
 
 def _table(network: Network, name: str, given: Any) -> Table:

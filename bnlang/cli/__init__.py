@@ -26,11 +26,23 @@ def main() -> NoReturn:
     for request in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(request) == signal.SIG_DFL:  # nohup has other plans
             signal.signal(request, lambda number, _: sys.exit(128 + number))
+    sys.unraisablehook = _end_after_all
     gc.set_threshold(100_000)  # imports and parsing make many objects and no garbage
     status = run(sys.argv[1:])
     console.close()
     gc.freeze()  # a last collection would only hold up the exit
     sys.exit(status)
+
+
+def _end_after_all(ignored: sys.UnraisableHookArgs) -> None:
+    """Python drops an exception that a finaliser raises, so a signal that lands in one is sent again."""
+    error = ignored.exc_value
+    if not isinstance(error, SystemExit | KeyboardInterrupt):
+        return sys.__unraisablehook__(ignored)
+    import threading
+
+    number = int(error.code or 0) - 128 if isinstance(error, SystemExit) else signal.SIGINT
+    return threading.Timer(0.01, os.kill, (os.getpid(), number)).start()
 
 
 def run(arguments: Sequence[str]) -> int:

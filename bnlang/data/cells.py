@@ -79,8 +79,9 @@ def text_of(value: object) -> str:
 def labels_of(values: Sequence[Any]) -> Labels:
     """Python values of any types."""
     codes: dict[str, int] = {}
-    texts = (value if type(value) is str else text_of(value) for value in values)
-    return Labels(np.array([codes.setdefault(text, len(codes)) for text in texts], np.int32), list(codes))
+    texts = (value if value is None or type(value) is str else text_of(value) for value in values)
+    found = [-1 if text is None else codes.setdefault(text, len(codes)) for text in texts]
+    return Labels(np.array(found, np.int32), list(codes))
 
 
 def texts_of(cells: Cells) -> list[str]:

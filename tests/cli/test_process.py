@@ -77,3 +77,19 @@ def test_a_signal_leaves_the_old_file_and_no_litter(number):
         process.send_signal(number)
         assert (process.stderr.read(), process.wait()) == (b"", 128 + number)
     assert os.listdir("out") == ["rows.csv"] and Path("out/rows.csv").read_text() == "old"
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_ends_the_command():
+    script = """if True:
+        import signal, time
+        from bnlang import cli
+
+        class Doomed:
+            def __del__(self):
+                signal.raise_signal(signal.SIGTERM)
+
+        cli.run = lambda _: (Doomed() is None, [time.sleep(0.01) for _ in range(2000)])[0]
+        cli.main()
+    """
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.stderr, done.returncode) == (b"", 128 + signal.SIGTERM)

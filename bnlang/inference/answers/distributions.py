@@ -35,6 +35,7 @@ def quick_posterior(engine: Engine, name: Any, labels: Any) -> Distribution | No
         return None
     if target in states or not variable.states:
         return None
+    engine.expects_more = True  # a program that asks this way will ask again
     found = Distribution((variable,), _conditional(engine, target, Evidence(states)))
     found.title = f"P({name} | {', '.join(map('='.join, labels.items()))})" if states else f"P({name})"
     return found
@@ -76,10 +77,11 @@ def mixture(
 
 def _conditional(engine: Engine, targets: str, evidence: Evidence, given: int = 0) -> np.ndarray:
     found = reused(engine, targets, evidence)
-    if not found and len(targets) == 1 and not given and targets not in evidence.states:
+    if not found and engine.expects_more and len(targets) == 1 and not given and targets not in evidence.states:
         standing = Standing.of(engine, evidence) if len(engine.lowered.sizes) <= _FEW_VARIABLES else None
         if standing and (whole := total(values := standing.joints(targets, evidence.states)[0])) > TRUSTED:
             return values / whole
+    engine.expects_more = True
     question, elimination = found or prepared(engine, targets, evidence)
     if given:
         return _by_rows(question, elimination, evidence, given)

@@ -161,7 +161,8 @@ class Group:
     def solve(self, states: Mapping[str, Any], centred: np.ndarray) -> Solution:
         """For rows that agree in their known states, and in which reals are NaN."""
         gaps = np.isnan(centred[:, :1])
-        centred = np.where(gaps, 0, centred) if gaps.any() else centred
+        has_gaps = np.count_nonzero(gaps)
+        centred = np.where(gaps, 0, centred) if has_gaps else centred
         logs = np.zeros((self.configurations, centred.shape[1]))
         pending: list[Any] = []
         for table, columns in zip(self.tables, self.columns):
@@ -171,8 +172,7 @@ class Group:
             residuals = (weights.reshape(-1, len(table.reals)) @ centred[columns]).reshape(*weights.shape[:2], -1)
             residuals += table.bias[index][..., None]
             logs += table.log_scales[index].sum(-1)[..., None]
-            hidden = np.flatnonzero(gaps[columns])
-            if len(hidden):
+            if has_gaps and len(hidden := np.flatnonzero(gaps[columns])):
                 everywhere = (np.broadcast_to(a, (len(logs), *a.shape[1:])) for a in (weights[..., hidden], residuals))
                 pending.append(("".join([table.reals[column] for column in hidden]), *everywhere))
             else:

@@ -75,6 +75,8 @@ class Measurements(Group):
         if values.keys().isdisjoint(self.reals):
             return logs
         centred = self.centred(values, rows)
+        if rows == 1:
+            return self.solve({switch: np.ravel(states[switch])[0] for switch in self.known_switches}, centred).logs
         for alike, known in self.patterns(states, centred):
             logs[:, alike] = self.solve(known, centred[:, alike]).logs
         return logs
@@ -127,7 +129,7 @@ def scaled_logs(
     with np.errstate(over="ignore", invalid="ignore"):
         logs = likelihood.row_logs(states, values, rows)
     largest = logs.max(0)
-    if not np.isfinite(largest).all():
+    if not largest.min() > -np.inf:
         raise BnError(
             "a real value is so far from its mean that even the log of its density overflows", "check its unit"
         )

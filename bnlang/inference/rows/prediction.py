@@ -59,9 +59,15 @@ def require_possible(logs: np.ndarray, rows: slice) -> None:
 
 def _as_evidence(lowered: Lowered, cells: Columns) -> Evidence:
     """One row is quicker as a plain question, which slices its tables and gathers nothing."""
-    values = {symbol: column.item() for symbol, column in cells.items()}
-    states = {symbol: code for symbol, code in values.items() if symbol in lowered.sizes and code >= 0}
-    return Evidence(states, {real: value for real, value in values.items() if real in lowered.reals and value == value})
+    states, values = {}, {}
+    for symbol, column in cells.items():
+        cell = column.item()
+        if symbol in lowered.reals:
+            if cell == cell:
+                values[symbol] = cell
+        elif cell >= 0 and symbol in lowered.sizes:
+            states[symbol] = cell
+    return Evidence(states, values)
 
 
 def _batch(engine: Engine, target: str, cells: Columns, count: int) -> Batch:
