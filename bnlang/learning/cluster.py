@@ -20,15 +20,14 @@ from bnlang.reporting import progress
 
 try:
     import distributed
-    from distributed.client import ClosedClientError
 except ImportError:
-    raise BnError("--cluster needs Dask, which is not installed", "pip install 'bnlang[cluster]'") from None
+    raise BnError("--cluster needs Dask, which is not installed", "pip install 'dask[distributed]'") from None
 
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 30  # how long a cluster may have no worker, as when one is being restarted
 FAN_IN = 8  # results that one task adds up
 # From a scheduler that has gone, a task that kills each worker it meets, or a machine that lacks bnlang
-FAILURES = (CancelledError, ClosedClientError, OSError, distributed.KilledWorker, ImportError, RuntimeError)
+FAILURES = (CancelledError, OSError, distributed.KilledWorker, ImportError, RuntimeError)
 
 
 @contextmanager
@@ -86,7 +85,9 @@ class Cluster:
     def _failures_named(self) -> Iterator[None]:
         try:
             yield
-        except FAILURES as error:
+        except Exception as error:  # what a closed client raises has no class of its own in every version of Dask
+            if self._client.status == "running" and not isinstance(error, FAILURES):
+                raise
             mend = "see its logs; the scheduler and each worker need this version of bnlang, and workers the data files"
             raise BnError(f"the Dask cluster at {self._address} failed: {error}", mend) from None
 

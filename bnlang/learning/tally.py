@@ -40,13 +40,14 @@ class Tally:
         for index, bundle in enumerate(self._bundles):
             groups, seen = _cells(bundle[0], columns, gaps)
             reals = [columns[name] for family in bundle for name in family.real]
+            # Used again for each chunk: the system takes back freed blocks of this size, and fresh pages are slow.
+            room = np.empty((2, len(reals) * min(len(groups), CHUNK_ROWS)))
             for start in range(0, len(groups), CHUNK_ROWS):
                 chunk = slice(start, start + CHUNK_ROWS)
                 order = groups[chunk].argsort(kind="stable")
                 order = order if seen is None else order[seen[chunk][order]]
                 if len(order):
-                    block = np.array([real[chunk] for real in reals]).take(order, 1)
-                    block = block.reshape(len(bundle), -1, len(order))
+                    block = _gathered([real[chunk] for real in reals], order, room).reshape(len(bundle), -1, len(order))
                     shares = None if weights is None else weights[chunk][order]
                     moments.append((index, *_grouped_moments(block, groups[chunk][order], shares, gaps)))
         return Findings(counts, moments)
@@ -92,6 +93,12 @@ def _cells(family: Family, columns: Columns, gaps: bool) -> tuple[np.ndarray, np
         if gaps and codes.min() < 0:
             seen = codes >= 0 if seen is None else seen & (codes >= 0)
     return cells, seen
+
+
+def _gathered(columns: list[np.ndarray], rows: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """(columns, rows), in the second half of `room`. The mode `raise` would take them through a buffer."""
+    whole = np.concatenate(columns, out=room[0, : len(columns) * len(columns[0])]).reshape(len(columns), -1)
+    return whole.take(rows, 1, room[1, : len(columns) * len(rows)].reshape(len(columns), -1), mode="clip")
 
 
 def _counts(

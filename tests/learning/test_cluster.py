@@ -125,5 +125,5 @@ def test_an_unreachable_scheduler(monkeypatch, closed_port):
 def test_the_missing_extra(monkeypatch, closed_port):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, "bnlang.learning.cluster")
-    with pytest.raises(bnlang.BnError, match=r"bnlang\[cluster\]"):
+    with pytest.raises(bnlang.BnError, match=r"dask\[distributed\]"):
         bnlang.loads("var a").learn({"a": [1]}, cluster=closed_port)
