@@ -132,7 +132,7 @@ class Probability(Result):
 
 
 @dataclass(eq=False, repr=False)
-class Marginals(Result):
+class Marginals(Result, Mapping[str, Any]):
     """Each variable's own distribution, by name, in the order declared."""
 
     marginals: Mapping[str, Distribution | RealDistribution]
@@ -145,12 +145,6 @@ class Marginals(Result):
 
     def __len__(self) -> int:
         return len(self.marginals)
-
-    def keys(self) -> Any:
-        return self.marginals.keys()
-
-    def items(self) -> Any:
-        return self.marginals.items()
 
     def fields(self) -> dict[str, Any]:
         values: dict[str, Any] = {}
