@@ -37,6 +37,13 @@ def in_parallel(work: Callable[[Item], Outcome], items: Iterable[Item], workers:
             yield pending.popleft().result()
 
 
+def even_slices(length: int, longest: int) -> list[slice]:
+    """Of one size and, if there are several, of an even number, so that no thread waits for another's last."""
+    count = -(-length // longest)
+    size = -(-length // (count + count % 2)) if count > 1 else longest
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
 class _Blas:
     """BLAS's own threads spin while they wait for a core, which beside ours makes a product several times slower."""
 

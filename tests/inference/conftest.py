@@ -25,5 +25,4 @@ def route(request, monkeypatch):
             "answers.most_probable",
         ):
             monkeypatch.setattr(f"bnlang.inference.{module}.TRUSTED", float("inf"))
-    monkeypatch.setattr(questions, "_REUSED", 1)
     monkeypatch.setattr(questions, "_PATIENCE", 0)

@@ -15,6 +15,7 @@ from bnlang.data.cells import Cells, Finite, Labels, labels_of, text_of, texts_o
 from bnlang.data.chunks import Chunk, Origin, Piece, Rows
 from bnlang.data.spelling import cleaned
 from bnlang.errors import DataError, clipped
+from bnlang.threads import even_slices, in_parallel
 
 CHUNK_CELLS = 2**21
 
@@ -32,12 +33,9 @@ class Frame(Origin):
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         self._prepare(positions)
-        most = chunk_rows(len(positions))
-        count = -(-self.length // most)
-        step = -(-self.length // (count + count % 2)) if count > 1 else most  # evenly, so that no thread waits
-        for start in range(0, self.length, step):
-            length = min(step, self.length - start)
-            yield Piece(partial(self._chunk, positions, start, length), self.size * length / self.length)
+        for rows in even_slices(self.length, chunk_rows(len(positions))):
+            length = rows.stop - rows.start
+            yield Piece(partial(self._chunk, positions, rows.start, length), self.size * length / self.length)
 
     def at_once(self, positions: Sequence[int]) -> Chunk | None:
         if self.length == 1:
@@ -103,12 +101,16 @@ def _narrowed(matrix: np.ndarray) -> Iterable[np.ndarray]:
     """Its columns as rows of bytes, if they fit. Each block stays in the cache from its check to its copy."""
     narrow = np.empty(matrix.shape[::-1], np.int8)
     step = max(2**16 // matrix.shape[1], 64)
-    for start in range(0, len(matrix), step):
-        block = matrix[start : start + step]
-        if not 0 <= np.bitwise_or.reduce(block, axis=None) < 128:
-            return ()
-        narrow[:, start : start + step] = block.T
-    return narrow
+
+    def fits(rows: slice) -> bool:
+        for start in range(rows.start, rows.stop, step):
+            block = matrix[start : min(start + step, rows.stop)]
+            if not 0 <= np.bitwise_or.reduce(block, axis=None) < 128:
+                return False
+            narrow[:, start : start + len(block)] = block.T
+        return True
+
+    return narrow if all(list(in_parallel(fits, even_slices(len(matrix), 64 * step)))) else ()
 
 
 def _from_columns(data: Mapping[Any, Any]) -> Frame:

@@ -16,7 +16,7 @@ from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence, logs_of
 from bnlang.inference.lowering import Factor
 from bnlang.inference.planning.backward import Backward
-from bnlang.inference.planning.ordering import Schedule
+from bnlang.inference.planning.ordering import Schedule, greedy, table_size
 from bnlang.inference.planning.plan import Plan, check_memory
 from bnlang.inference.reals import measurements
 from bnlang.inference.running.contraction import LOGS, PLAIN, Arithmetic
@@ -24,6 +24,7 @@ from bnlang.inference.running.execution import TRUSTED, run
 from bnlang.inference.running.folding import FOLDING_BYTES, fold
 
 _ALL = repeat(slice(None))
+_WORTH_REORDERING = 1000  # cells for each variable
 _FOLD_BUDGET = 2**16  # cells
 
 
@@ -124,6 +125,10 @@ class Elimination:
         engine, order = self.engine, self.plan.order
         if not order or evidence.weights or self.likelihoods or engine.max_memory < FOLDING_BYTES:
             return self
+        if self.plan.cost > _WORTH_REORDERING * len(order):  # the plan had the whole network's order, not its own
+            scopes, sizes = self.plan.scopes[: self.plan.leaves], engine.lowered.sizes
+            own = greedy(scopes, sizes, [order], table_size, to_beat=self.plan.cost / 2)
+            order = own.variables if own.cost < math.inf else order
         factors, left = fold(self.factors, order, evidence.states, engine.shapes, _FOLD_BUDGET)
         plan, other = Plan(_unobserved(factors, evidence), engine.shapes), copy.copy(self)
         other._quick = factors, plan.in_one_step(left, self.keep) or plan.eliminate(Schedule.of(left), self.keep)

@@ -10,8 +10,8 @@ from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.planning.pruning import ancestry, connected
 
-_REUSED = 2  # askings after which a question is likely to come again
-_PATIENCE = 100  # more askings, over the number of variables: on a tiny network a plan of its own saves little
+_REUSED = 1  # askings after which a question is likely to come again
+_PATIENCE = 60  # more askings, over the number of variables: on a tiny network a plan of its own saves little
 _COUNT_BYTES = 300
 
 

@@ -23,7 +23,7 @@ from bnlang.inference.planning.plan import DIRECT_CELLS
 from bnlang.inference.running.contraction import Kernel, c_einsum, sum_product_of_slices
 
 _MOST_VARIABLES = 2000
-_MOST_CELLS = 30_000  # for each variable: in a wider network, an order for the question at hand saves more
+_MOST_CELLS = 150_000  # for each variable: in a wider network, an order for the question at hand saves more
 _LARGEST_KEPT = 2**15  # cells of a step whose value under no evidence is worth its memory
 _ALL = repeat(slice(None))
 

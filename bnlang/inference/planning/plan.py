@@ -11,8 +11,8 @@ from bnlang.inference.lowering import LETTERS, ROW
 from bnlang.inference.planning.ordering import Schedule
 
 DIRECT_CELLS = 5_000  # up to here, one einsum call is quicker than arranging matrices
-_WHOLE_CELLS = 2_500  # cells times operands: a query this small is one step
-_MOST_OPERANDS = 12
+_WHOLE_CELLS = 4_000  # cells times operands: a query this small is one step
+_MOST_OPERANDS = 20
 _SMALL_CELLS = 2 * DIRECT_CELLS // _MOST_OPERANDS
 _MOST_SHAPES = 50_000
 

@@ -18,7 +18,7 @@ from bnlang.inference.rows.chunks import Chunk, Columns, Gather, Program
 from bnlang.inference.running.contraction import LOGS, PLAIN, Arithmetic
 from bnlang.inference.running.execution import TRUSTED
 from bnlang.inference.running.folding import FOLDING_BYTES, fold
-from bnlang.threads import MOST_WORKERS, WORKERS, in_parallel
+from bnlang.threads import MOST_WORKERS, WORKERS, even_slices, in_parallel
 
 _CACHE_CELLS = 2**20  # for what one step works on: less would suit the cache, but threads then queue for Python
 _CHUNK_CELLS = 2**21  # for all that a chunk holds at once
@@ -107,8 +107,7 @@ class Batch:
 
     def map(self, columns: Columns, count: int, finish: Callable[[Chunk, slice], Any]) -> Iterable[Any]:
         """What `finish` makes of each chunk, in order. If the first needs logs, the others start with them."""
-        size = -(-count // -(-count // self.rows))
-        parts = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+        parts = even_slices(count, self.rows)
         if len(parts) == 1:
             return [finish(self._chunk(columns, parts[0], PLAIN), parts[0])]
         arithmetic = self._chunk(columns, slice(0, 1), PLAIN).arithmetic if len(parts) > 8 else PLAIN
