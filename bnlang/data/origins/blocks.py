@@ -151,6 +151,7 @@ def _open_quote(content: bytes, end: int, separator: str) -> int | None:
     first = content.find(b'"', 0, end)
     if first < 0:
         return None
+    end = content.rfind(b'"', 0, end) + 1  # often only the header has any
     mark = re.escape(separator.encode())
     safe = re.compile(rb'[^"\r\n %b]"(?!")' % mark).search(content, max(end - 2**14, 0), end)
     quoted = re.compile(quoted_cell(separator).encode())

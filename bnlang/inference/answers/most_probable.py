@@ -16,6 +16,8 @@ from bnlang.inference.running.execution import TRUSTED, trace_back
 from bnlang.queries import MapQuery
 from bnlang.results import MostProbable
 
+_UNSLICED_CELLS = 40_000  # for each variable: in a wider network, slicing the evidence out repays a plan of its own
+
 
 def most_probable(engine: Engine, query: MapQuery) -> MostProbable:
     lowered, variables = engine.lowered, engine.network.variables
@@ -31,7 +33,8 @@ def most_probable(engine: Engine, query: MapQuery) -> MostProbable:
     targets = lowered.spell(names)
     everything = query.variables is None and not lowered.helpers
     standing = Standing.of(engine, evidence) if everything else None
-    if standing and (whole := standing.joints("", evidence.states)[0].item()) > TRUSTED:
+    is_narrow = standing and standing.elimination.plan.cost <= _UNSLICED_CELLS * len(lowered.sizes)
+    if standing and is_narrow and (whole := standing.joints("", evidence.states)[0].item()) > TRUSTED:
         maximising, log_whole = standing.elimination.all_by(maximum=True), math.log(whole)
         best = maximising.run(evidence.weighing(lowered, evidence.states))
     else:

@@ -11,7 +11,7 @@ from bnlang.inference.evidence import Evidence
 from bnlang.inference.planning.pruning import ancestry, connected
 
 _REUSED = 1  # askings after which a question is likely to come again
-_PATIENCE = 60  # more askings, over the number of variables: on a tiny network a plan of its own saves little
+_PATIENCE = 2500  # more askings, over the variables squared: on a tiny network a plan of its own saves little
 _COUNT_BYTES = 300
 
 
@@ -49,7 +49,7 @@ def reused(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, 
     asked = engine.compiled.get(key, 0)
     if isinstance(asked, tuple):
         return asked
-    if asked < _REUSED + _PATIENCE // (len(engine.lowered.symbols) + 1):
+    if asked < _REUSED + _PATIENCE // (len(engine.lowered.symbols) + 1) ** 2:
         engine.keep(key, asked + 1, _COUNT_BYTES)
         return None
     question, elimination = prepared(engine, targets, evidence)
