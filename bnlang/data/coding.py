@@ -15,16 +15,13 @@ from bnlang.data.spelling import Decimal, cleaned, folded, is_ambiguous, is_infi
 from bnlang.errors import BnError, clipped, listing, suggestion
 from bnlang.network import Kind, Variable
 from bnlang.network.labels import normal_name
+from bnlang.network.variables import code_type
 
 MISSING, UNKNOWN, INVALID = -1, -2, -3  # only an unknown label may be taken for a missing one
 
 ANY_UNKNOWN = "unknown"  # unknown labels are counted as one spelling, since there may be no end of them
 
 Missing = Counter[tuple[str, str]]  # cells, by variable and spelling
-
-
-def code_type(states: int) -> type[np.signedinteger]:
-    return np.int8 if states <= 2**7 else np.int16 if states <= 2**15 else np.int32
 
 
 def as_it_stands(variable: Variable, cells: Cells) -> np.ndarray | None:

@@ -12,7 +12,8 @@ from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.planning.pruning import ancestry
 from bnlang.inference.running.execution import trace_back
-from bnlang.inference.running.forward import Drawn, Tables, code_type, generator, part_sizes, pick, upper_bounds
+from bnlang.inference.running.forward import Drawn, Tables, generator, part_sizes, pick, upper_bounds
+from bnlang.network.variables import code_type
 from bnlang.queries import Finding
 from bnlang.threads import in_parallel
 

@@ -11,6 +11,8 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 from bnlang.errors import BnError, TooLarge, clipped, suggestion
 from bnlang.network.labels import BOOLEANS, canonical_label, normal_name, number_label
 
@@ -108,6 +110,11 @@ class Variable:
         if number is None:
             raise BnError(f"{clipped(self.name)} is real, and {clipped(str(value))} is not a finite number")
         return number
+
+
+def code_type(states: int) -> type[np.signedinteger]:
+    """The narrowest type for a column of states' indices, with -1 for a missing cell."""
+    return np.int8 if states <= 2**7 else np.int16 if states <= 2**15 else np.int32
 
 
 def check_state_count(name: str, count: int) -> None:

@@ -29,9 +29,7 @@ def probability(engine: Engine, query: EventQuery) -> Probability:
         if lowered.symbols[part.variable] in evidence.values or lowered.symbols[part.variable] in lowered.constants:
             raise BnError(f"{part.variable} has just one value here, so it has no density", "ask for its mean instead")
     question = Question(engine, lowered.spell(tuple(dict.fromkeys(part.variable for part in query.event))), evidence)
-    whole = (
-        Elimination(engine, question.owners, evidence, order=question.order).run(evidence) if query.evidence else None
-    )
+    whole = Elimination(engine, question.owners, evidence).run(evidence) if query.evidence else None
     question.require_possible(evidence, whole)
     try:
         both = Evidence.of(lowered, query.evidence + findings)

@@ -24,7 +24,7 @@ def sensitivity(engine: Engine, query: SensitivityQuery) -> Sensitivity:
     targets = "".join(dict.fromkeys(discrete_symbol(engine, part.variable, "sensitivity") for part in query.event))
     evidence = Evidence.of(lowered, query.evidence)
     question = Question(engine, targets, evidence)
-    elimination = Elimination(engine, question.owners, evidence, order=question.order, holds_slots=True, runs=2)
+    elimination = Elimination(engine, question.owners, evidence, holds_slots=True, runs=2)
     backward = Backward(elimination.plan)
     wanted = [backward.derivative(slot) for slot in range(len(elimination.owners))]
     engine.check_fits(backward)

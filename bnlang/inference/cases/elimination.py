@@ -77,7 +77,6 @@ class Elimination:
         evidence: Evidence,
         keep: str = "",
         *,
-        order: list[str] | None = None,
         maximised: Collection[str] = (),
         holds_slots: bool = False,
         stepwise: bool = False,
@@ -96,11 +95,9 @@ class Elimination:
         self.keep = keep
         self.factors = [lowered.factors[owner] for owner in self.owners]
         scopes = _unobserved(self.factors, evidence) + [likelihood.scope for likelihood in self.likelihoods]
-        if order is None or lowered.centres:
-            order = list(dict.fromkeys("".join(scopes)))[::-1]
         if not scopes:
             self.factors, scopes = [("", np.ones(()))], [""]
-        variables = [variable for variable in order if variable not in keep]
+        variables = [variable for variable in dict.fromkeys("".join(scopes)) if variable not in keep]
         self.plan = engine.plan(scopes, variables, keep, maximised=maximised, runs=runs, stepwise=stepwise)
         engine.check_fits(self.plan, not holds_slots, self._real_cells())
         self._quick = self.factors, self.plan

@@ -55,7 +55,7 @@ def doubts(engine: Engine, doubtful: list[str], evidence: Evidence) -> dict[str,
     found: dict[str, Doubt] = {}
     for variable in doubtful:
         if variable not in found:
-            owners = connected(lowered, lowered.families[variable], known, candidates)[0] or variable
+            owners = connected(lowered, lowered.families[variable], known, candidates) or variable
             found.update(dict.fromkeys(owners, Doubt(engine, owners, evidence)))
     return found
 

@@ -23,8 +23,7 @@ class Question:
         known = evidence.known
         mentioned = known + "".join(evidence.weights)
         pruned = ancestry(engine.lowered, targets + mentioned, evidence.intervened)
-        self.owners, nearest_first = connected(engine.lowered, targets, known, pruned)
-        self.order = nearest_first[::-1]  # on a tree, as good as any
+        self.owners = connected(engine.lowered, targets, known, pruned)
         excluded = engine.lowered.excluded_states
         self._doubtful = [variable for variable in mentioned if variable in excluded and variable in pruned]
         self._doubts: dict[str, Doubt] | None = None
@@ -62,7 +61,7 @@ def prepared(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question
     if key != latest_key:
         question = Question(engine, targets, evidence)
         keep = "".join([target for target in targets if target not in evidence.states])
-        found = question, Elimination(engine, question.owners, evidence, keep, order=question.order)
+        found = question, Elimination(engine, question.owners, evidence, keep)
         engine.latest = key, found
     return found
 

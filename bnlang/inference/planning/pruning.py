@@ -20,10 +20,10 @@ def ancestry(lowered: Lowered, starts: Iterable[str], cut: Iterable[str] = ()) -
     return set(waiting)
 
 
-def connected(lowered: Lowered, targets: str, known: str, candidates: set[str]) -> tuple[str, list[str]]:
-    """The owners of the candidate families that unknown variables link to the targets, and those variables.
+def connected(lowered: Lowered, targets: str, known: str, candidates: set[str]) -> str:
+    """The owners of the candidate families that unknown variables link to the targets.
 
-    Both come nearest first. The families are taken out of `candidates`: the rest only scale the answer.
+    They are taken out of `candidates`: the rest only scale the answer.
     """
     touching, parents = lowered.touching, lowered.parents
     seen = set(known)
@@ -42,4 +42,4 @@ def connected(lowered: Lowered, targets: str, known: str, candidates: set[str]) 
                     if parent not in seen:
                         seen.add(parent)
                         free.append(parent)
-    return "".join(owners), free
+    return "".join(owners)

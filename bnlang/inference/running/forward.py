@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.inference.engine import Engine
+from bnlang.network.variables import code_type
 
 Drawn = dict[str, Any]  # by symbol: states' indices or floats, a row each; or one value for all rows
 
@@ -78,10 +79,6 @@ def pick(bounds: np.ndarray, row: Any, uniform: np.ndarray) -> np.ndarray:
         place += (uniform >= flat[(half - 1) * rows :].take(place, mode="clip")) * (half * rows)
         states -= half
     return (place // rows).astype(code_type(len(bounds)))
-
-
-def code_type(states: int) -> np.dtype:
-    return np.min_scalar_type(-states)
 
 
 def generator(seed: int, part: int) -> np.random.Generator:
