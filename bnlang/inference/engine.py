@@ -128,7 +128,11 @@ class Engine:
         runs: float,
     ) -> Iterator[Schedule]:
         """Orders to try, the cheapest to find first."""
-        if len(variables) * 50 >= len(self.lowered.sizes) and not self.is_watched and self.tree:
+        count = len(self.lowered.sizes)
+        if runs == 1 and len(variables) * 4 < count and not self.is_watched:  # the network's order would waste cells
+            if turns := ordering.hasty(scopes, shapes.sizes, variables):
+                yield Schedule.of(turns)
+        elif len(variables) * 50 >= count and not self.is_watched and self.tree:
             yield self.tree.towards(keep.replace(ROW, "")[:1])
         stages = [[v for v in variables if v not in maximised], [v for v in variables if v in maximised]]
         yield Schedule.of(ordering.search(scopes, shapes.sizes, stages, runs).variables)

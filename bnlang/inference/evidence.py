@@ -57,6 +57,11 @@ class Evidence(NamedTuple):
         """All that a plan depends on."""
         return "".join(self.states), "".join(self.values), "".join(self.weights), self.intervened
 
+    def about(self, variables: str) -> Evidence:
+        """What it says of these discrete variables."""
+        states = {one: self.states[one] for one in variables if one in self.states}
+        return Evidence(states, weights={one: self.weights[one] for one in variables if one not in states})
+
     def weighing(self, lowered: Lowered, variables: Iterable[str]) -> Evidence:
         """The same evidence with these observed variables as weights, for a plan in which they are unobserved."""
         states, weights = dict(self.states), dict(self.weights)

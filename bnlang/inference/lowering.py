@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cached_property, reduce
+from operator import or_
 from string import ascii_lowercase, ascii_uppercase
 
 import numpy as np
@@ -58,6 +59,14 @@ class Lowered:
         return self.sizes.get(symbol) != 1 and symbol not in self.constants
 
     @cached_property
+    def roots(self) -> frozenset[str]:
+        return frozenset(symbol for symbol, parents in self.parents.items() if not parents)
+
+    @cached_property
+    def children(self) -> dict[str, list[str]]:
+        return {symbol: owners[1:] for symbol, owners in self.touching.items()}
+
+    @cached_property
     def excluded_states(self) -> dict[str, frozenset[int]]:
         """For each variable whose table holds a zero, the states that some parents' states rule out."""
         zeros = {symbol: values for symbol, (_, values) in self.factors.items() if not values.all()}
@@ -65,6 +74,17 @@ class Lowered:
             symbol: frozenset(np.flatnonzero(~values.reshape(-1, values.shape[-1]).all(0)).tolist())
             for symbol, values in zeros.items()
         }
+
+    def ancestral_bits(self, variables: Iterable[str]) -> int:
+        """These variables and their ancestors, a bit each in the order of `sizes`. For a small, discrete network."""
+        return reduce(or_, map(self._ancestral_bits.__getitem__, variables), 0)
+
+    @cached_property
+    def _ancestral_bits(self) -> dict[str, int]:
+        bits: dict[str, int] = {}
+        for index, variable in enumerate(self.sizes):
+            bits[variable] = reduce(or_, map(bits.__getitem__, self.parents[variable]), 1 << index)
+        return bits
 
     def _add_reals(self, table: GaussianTable) -> None:
         normals = self.network.normals[table.children[0]]

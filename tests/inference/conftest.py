@@ -1,11 +1,12 @@
 import pytest
 
-from bnlang.inference.cases import possibility, questions, standing
+from bnlang.inference.cases import elimination, witnesses
 from bnlang.inference.planning import plan
 from bnlang.inference.running import contraction, execution
+from bnlang.inference.whole import choice, cliques, junction_tree, standing
 
 
-@pytest.fixture(params=["as it is", "matrices", "standing matrices", "logs", "matrices in logs"])
+@pytest.fixture(params=["as it is", "small cliques", "matrices", "standing matrices", "logs", "matrices in logs"])
 def route(request, monkeypatch):
     """Send small networks down the paths that otherwise only large ones or very unlikely evidence take."""
     if "matrices" in request.param:
@@ -13,9 +14,11 @@ def route(request, monkeypatch):
             monkeypatch.setattr(module, "DIRECT_CELLS", 0)
         monkeypatch.setattr(plan, "_WHOLE_CELLS", 0)
         monkeypatch.setattr(plan, "_SMALL_CELLS", 0)
-        monkeypatch.setattr(standing, "_MOST_VARIABLES", 100 if "standing" in request.param else 0)
+        monkeypatch.setattr(junction_tree, "_MOST_CELLS", 0)
+        monkeypatch.setattr(choice, "_MOST_VARIABLES", 100 if "standing" in request.param else 0)
         monkeypatch.setattr(standing, "_LARGEST_KEPT", 8)
-        monkeypatch.setattr(possibility, "_MOST_WITNESSED", 0)
+        monkeypatch.setattr(witnesses, "_MOST_STATES", 0)
+        monkeypatch.setattr(elimination, "_FEW_OWNERS", 0)
     if "logs" in request.param:
         for module in (
             "cases.elimination",
@@ -25,4 +28,5 @@ def route(request, monkeypatch):
             "answers.most_probable",
         ):
             monkeypatch.setattr(f"bnlang.inference.{module}.TRUSTED", float("inf"))
-    monkeypatch.setattr(questions, "_PATIENCE", 0)
+    if request.param == "small cliques":
+        monkeypatch.setattr(cliques, "_MERGED_ROWS", 0)

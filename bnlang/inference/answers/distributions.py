@@ -11,12 +11,13 @@ import numpy as np
 from bnlang.errors import BnError, TooLarge
 from bnlang.inference.cases.elimination import Elimination, total
 from bnlang.inference.cases.questions import Question, prepared, reused
-from bnlang.inference.cases.standing import Standing
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
+from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning.plan import check_memory
 from bnlang.inference.reals.gaussians import Solution
 from bnlang.inference.running.execution import TRUSTED, normalised
+from bnlang.inference.whole.choice import junction_tree, standing
 from bnlang.queries import DistributionQuery
 from bnlang.results import Distribution, RealDistribution
 
@@ -76,11 +77,16 @@ def mixture(
 
 
 def _conditional(engine: Engine, targets: str, evidence: Evidence, given: int = 0) -> np.ndarray:
-    found = reused(engine, targets, evidence)
-    if not found and engine.expects_more and len(targets) == 1 and not given and targets not in evidence.states:
-        standing = Standing.of(engine, evidence) if len(engine.lowered.sizes) <= _FEW_VARIABLES else None
-        if standing and (whole := total(values := standing.joints(targets, evidence.states)[0])) > TRUSTED:
-            return values / whole
+    """By the first that suits: a folded plan, the whole network compiled, or a plan for this question."""
+    states = evidence.states
+    is_single = len(targets) == 1 and not given and targets not in states
+    may_compile = is_single and engine.expects_more and len(engine.lowered.sizes) <= _FEW_VARIABLES
+    tree = junction_tree(engine, evidence) if may_compile else None
+    found = None if tree and tree.rivals_folding else reused(engine, targets, evidence)
+    if may_compile and not found:
+        whole = tree or (_is_broad(engine.lowered, [targets, *states]) and standing(engine, evidence))
+        if whole and (scale := total(values := whole.joint(targets, states))) > TRUSTED:
+            return values / scale
     engine.expects_more = True
     question, elimination = found or prepared(engine, targets, evidence)
     if given:
@@ -88,6 +94,11 @@ def _conditional(engine: Engine, targets: str, evidence: Evidence, given: int = 
     outcome = elimination.run(evidence)
     question.require_possible(evidence, outcome)
     return normalised(outcome.values, True) if outcome.arithmetic.in_logs else outcome.values / total(outcome.values)
+
+
+def _is_broad(lowered: Lowered, variables: list[str]) -> bool:
+    """Whether their ancestors are enough of the network that a standing plan beats one for them alone."""
+    return 3 * lowered.ancestral_bits(variables).bit_count() > len(lowered.sizes)
 
 
 def _by_rows(question: Question, elimination: Elimination, evidence: Evidence, given: int) -> np.ndarray:

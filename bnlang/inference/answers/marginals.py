@@ -12,12 +12,12 @@ from bnlang.errors import TooLarge
 from bnlang.inference.answers.distributions import mixture
 from bnlang.inference.cases.elimination import Elimination, total
 from bnlang.inference.cases.questions import possible
-from bnlang.inference.cases.standing import Standing
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.planning.backward import Backward
 from bnlang.inference.planning.pruning import ancestry
 from bnlang.inference.running.execution import TRUSTED
+from bnlang.inference.whole.choice import junction_tree, standing
 from bnlang.queries import MarginalsQuery
 from bnlang.results import Distribution, Marginals, RealDistribution
 
@@ -71,9 +71,9 @@ def marginals(engine: Engine, query: MarginalsQuery) -> Marginals:
 
 def posteriors(engine: Engine, targets: str, evidence: Evidence) -> dict[str, Any]:
     """At least these unobserved variables' posteriors. If they do not fit in one plan, each half prunes its own."""
-    if standing := Standing.of(engine, evidence):
-        joints = standing.joints(targets, evidence.states)
-        if total(joints[0]) > TRUSTED:
+    if whole := junction_tree(engine, evidence) or standing(engine, evidence):
+        joints = whole.joints(targets, evidence.states)
+        if targets and total(joints[0]) > TRUSTED:
             return _normalised(targets, joints)
     key = Sweep, targets, *evidence.pattern
     try:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-
-import numpy as np
+from typing import Any
 
 from bnlang.errors import BnError
 from bnlang.inference.cases.elimination import Elimination
 from bnlang.inference.cases.questions import Question
-from bnlang.inference.cases.standing import Standing
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
-from bnlang.inference.running.execution import TRUSTED, trace_back
+from bnlang.inference.running.execution import TRUSTED
+from bnlang.inference.whole.choice import junction_tree, standing
 from bnlang.queries import MapQuery
 from bnlang.results import MostProbable
 
@@ -32,19 +31,26 @@ def most_probable(engine: Engine, query: MapQuery) -> MostProbable:
             raise BnError(f"{name} is real, so none of its values has a probability", f"ask P({name}) for its mean")
     targets = lowered.spell(names)
     everything = query.variables is None and not lowered.helpers
-    standing = Standing.of(engine, evidence) if everything else None
-    is_narrow = standing and standing.elimination.plan.cost <= _UNSLICED_CELLS * len(lowered.sizes)
-    if standing and is_narrow and (whole := standing.joints("", evidence.states)[0].item()) > TRUSTED:
-        maximising, log_whole = standing.elimination.all_by(maximum=True), math.log(whole)
-        best = maximising.run(evidence.weighing(lowered, evidence.states))
-    else:
-        question = Question(engine, targets, evidence)
-        maximised = set(targets).difference(evidence.states)
-        maximising = Elimination(engine, question.owners, evidence, maximised=maximised, holds_slots=True, runs=4)
-        best, summed = maximising.run(evidence), maximising.all_by(maximum=False).run(evidence)
-        question.require_possible(evidence, summed)
-        log_whole = summed.log_total
-    chosen = trace_back(maximising.plan, best.slots, best.arithmetic, maximising.plan.first_max, np.ndarray.argmax)
-    states, log = {**chosen, **evidence.states}, min(best.log_total - log_whole, 0.0)
+    chosen, log = (everything and _unplanned(engine, evidence)) or _planned(engine, targets, evidence)
+    states, log = {**chosen, **evidence.states}, min(log, 0.0)
     assignment = {name: variables[name].states[states[target]] for name, target in zip(names, targets)}
     return MostProbable(assignment, math.exp(log), log)
+
+
+def _unplanned(engine: Engine, evidence: Evidence) -> tuple[dict[str, Any], float] | None:
+    """Every variable's best state, and the log of their posterior, if the whole network compiled can tell."""
+    whole = junction_tree(engine, evidence) or standing(engine, evidence, _UNSLICED_CELLS)
+    if not whole or (total := whole.total(evidence.states)) <= TRUSTED:
+        return None
+    found = whole.most_probable(evidence.states)
+    return found and (found[0], found[1] - math.log(total))
+
+
+def _planned(engine: Engine, targets: str, evidence: Evidence) -> tuple[dict[str, Any], float]:
+    question = Question(engine, targets, evidence)
+    maximised = set(targets).difference(evidence.states)
+    maximising = Elimination(engine, question.owners, evidence, maximised=maximised, holds_slots=True, runs=4)
+    summed = maximising.all_by(maximum=False).run(evidence)
+    question.require_possible(evidence, summed)
+    chosen, log = maximising.best(evidence)
+    return chosen, log - summed.log_total

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnlang.inference.cases.priors import absorbed
 from bnlang.inference.cases.tracing import trace
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence, logs_of
@@ -20,11 +21,12 @@ from bnlang.inference.planning.ordering import Schedule, greedy, table_size
 from bnlang.inference.planning.plan import Plan, check_memory
 from bnlang.inference.reals import measurements
 from bnlang.inference.running.contraction import LOGS, PLAIN, Arithmetic
-from bnlang.inference.running.execution import TRUSTED, run
+from bnlang.inference.running.execution import TRUSTED, run, trace_back
 from bnlang.inference.running.folding import FOLDING_BYTES, fold
 
 _ALL = repeat(slice(None))
 _WORTH_REORDERING = 1000  # cells for each variable
+_FEW_OWNERS = 8
 _FOLD_BUDGET = 2**16  # cells
 
 
@@ -93,7 +95,11 @@ class Elimination:
             switches = (group.scope for group in self.groups.values() if beside and beside in group.reals)
             keep = "".join(dict.fromkeys(keep + "".join(switches)))
         self.keep = keep
-        self.factors = [lowered.factors[owner] for owner in self.owners]
+        if len(owners) > _FEW_OWNERS and not (holds_slots or lowered.centres or engine.is_watched):
+            left = absorbed(engine, owners, {*keep, *evidence.states, *evidence.weights})
+            self.owners, self.factors = "".join(left), list(left.values())
+        else:
+            self.factors = [lowered.factors[owner] for owner in self.owners]
         scopes = _unobserved(self.factors, evidence) + [likelihood.scope for likelihood in self.likelihoods]
         if not scopes:
             self.factors, scopes = [("", np.ones(()))], [""]
@@ -157,6 +163,11 @@ class Elimination:
         if self.engine.traces is not None:
             self.engine.traces.append(trace(self, evidence, outcome))
         return outcome
+
+    def best(self, evidence: Evidence) -> tuple[dict[str, Any], float]:
+        """The states of the maximised variables that give the largest total, and its log."""
+        outcome, plan = self.run(evidence), self.plan
+        return trace_back(plan, outcome.slots, outcome.arithmetic, plan.first_max, np.ndarray.argmax), outcome.log_total
 
     def _run(self, evidence: Evidence, arithmetic: Arithmetic, extra: dict[int, Any] | None) -> Outcome:
         slots = _sliced(self.factors, self.plan, evidence)

@@ -5,71 +5,63 @@ Such a part can rule the evidence out only through a zero in an observed variabl
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 import numpy as np
 
 from bnlang.inference.cases.elimination import Elimination
+from bnlang.inference.cases.witnesses import Witnesses
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning.pruning import ancestry, connected
-from bnlang.inference.running.forward import Drawn, Tables, generator
 
-_WITNESSES = 2048
-_MOST_WITNESSED = 2000  # variables: a larger network would be slow to sample
+_RUNS_BEFORE_FOLDING = 10  # which takes about as long as they do
 
 
 class Doubt:
-    """Some families, linked by unknown variables, and the observed ones that they mention."""
+    """Some families that meet the others only at known variables. The cheapest way to tell is tried first."""
 
-    def __init__(self, engine: Engine, owners: str, evidence: Evidence) -> None:
-        self.engine, self.owners = engine, owners
+    def __init__(self, engine: Engine, owners: Set[str], mentioned: str, is_connected: bool = False) -> None:
+        """`mentioned` has at least the variables in these families that the evidence is about."""
+        self.engine, self.owners, self.mentioned, self.is_connected = engine, owners, mentioned, is_connected
+        children, excluded = engine.lowered.children, engine.lowered.excluded_states
+        self._doubtful = [one for one in mentioned if one in excluded and one in owners]
+        self._parents = [one for one in mentioned if not owners.isdisjoint(children[one])] if self._doubtful else []
+        self._leaves = set(self._doubtful).difference(self._parents)
+        self._parts: list[Doubt] | None = None
         self._elimination: Elimination | None = None
         self._runs = 0
-        members = dict.fromkeys("".join([engine.lowered.families[owner] for owner in owners]))
-        self.observed = [member for member in members if member in evidence.states]
-        self._may_be_witnessed = len(engine.lowered.sizes) <= _MOST_WITNESSED and members.keys().isdisjoint(
-            evidence.weights
-        )
 
     def is_possible(self, evidence: Evidence) -> bool:
-        """One sample that agrees with the evidence here proves it. Failing that, elimination decides."""
-        if self._may_be_witnessed:
-            samples = _witnesses(self.engine)
-            agrees = samples[self.observed[0]] == evidence.states[self.observed[0]]
-            for variable in self.observed[1:]:
-                agrees &= samples[variable] == evidence.states[variable]
-            if agrees[agrees.argmax()]:
-                return True
-        elimination = self._elimination or Elimination(self.engine, self.owners, evidence)
+        if not self._doubtful:
+            return True
+        states, excluded = evidence.states, self.engine.lowered.excluded_states
+        witnesses = None if evidence.weights else Witnesses.of(self.engine)
+        if witnesses and witnesses.prove(states, self._parents, self._leaves):
+            return True
+        if all(one in states and states[one] not in excluded[one] for one in self._doubtful):
+            return True
+        if not self.is_connected:
+            self._parts = self._parts or list(self._split(evidence))
+            return all(part.is_possible(evidence) for part in self._parts)
+        evidence = evidence.about(self.mentioned)
+        elimination = self._elimination or Elimination(self.engine, "".join(sorted(self.owners)), evidence)
         self._runs += 1
-        self._elimination = elimination.folded(evidence) if self._runs == 3 else elimination
+        self._elimination = elimination.folded(evidence) if self._runs == _RUNS_BEFORE_FOLDING else elimination
         return elimination.run(evidence).log_total > -np.inf
 
-
-def doubts(engine: Engine, doubtful: list[str], evidence: Evidence) -> dict[str, Doubt]:
-    """For each of these variables, the part of the network that decides whether it can be as the evidence says."""
-    lowered, known = engine.lowered, evidence.known
-    candidates = support(lowered, doubtful, known)
-    found: dict[str, Doubt] = {}
-    for variable in doubtful:
-        if variable not in found:
-            owners = connected(lowered, lowered.families[variable], known, candidates) or variable
-            found.update(dict.fromkeys(owners, Doubt(engine, owners, evidence)))
-    return found
+    def _split(self, evidence: Evidence) -> Iterable[Doubt]:
+        """The parts that unknown variables link to a doubtful one."""
+        lowered, known, mentioned = self.engine.lowered, set(evidence.known), set(self.mentioned)
+        candidates = support(lowered, self._doubtful, known)
+        for variable in self._doubtful:
+            if variable in candidates:
+                owners = connected(lowered, lowered.families[variable], known, candidates) or variable
+                members = mentioned.intersection("".join([lowered.families[owner] for owner in owners]))
+                yield Doubt(self.engine, set(owners), "".join(sorted(members)), is_connected=True)
 
 
 def support(lowered: Lowered, doubtful: Iterable[str], known: Iterable[str]) -> set[str]:
     """These variables, and their ancestors up to the known ones."""
     return ancestry(lowered, "".join([lowered.families[variable] for variable in doubtful]), known).union(doubtful)
-
-
-def _witnesses(engine: Engine) -> Drawn:
-    samples = engine.compiled.get(Doubt)
-    if samples is None:
-        samples, tables, rng = {}, Tables(engine), generator(0, 0)
-        for owner in engine.lowered.sizes:
-            samples[owner] = tables.draw(owner, samples, rng, _WITNESSES)
-        engine.keep(Doubt, samples, _WITNESSES * len(samples))
-    return samples

@@ -5,13 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from bnlang.inference.cases.elimination import Elimination, Outcome
-from bnlang.inference.cases.possibility import Doubt, doubts
+from bnlang.inference.cases.possibility import Doubt
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.planning.pruning import ancestry, connected
 
 _REUSED = 1  # askings after which a question is likely to come again
-_PATIENCE = 2500  # more askings, over the variables squared: on a tiny network a plan of its own saves little
 _COUNT_BYTES = 300
 
 
@@ -23,23 +22,14 @@ class Question:
         known = evidence.known
         mentioned = known + "".join(evidence.weights)
         pruned = ancestry(engine.lowered, targets + mentioned, evidence.intervened)
-        self.owners = connected(engine.lowered, targets, known, pruned)
-        excluded = engine.lowered.excluded_states
-        self._doubtful = [variable for variable in mentioned if variable in excluded and variable in pruned]
-        self._doubts: dict[str, Doubt] | None = None
+        self.owners = connected(engine.lowered, targets, set(known), pruned)
+        self._doubt = Doubt(engine.unwatched, pruned, "".join([*evidence.states, *evidence.weights]))
 
     def require_possible(self, evidence: Evidence, outcome: Outcome | None = None) -> None:
         """Both in the families of this outcome and in those that were pruned."""
-        lowered, states = self.engine.lowered, evidence.states
-        if outcome is not None and outcome.arithmetic.in_logs and outcome.log_total == -np.inf:
-            raise evidence.impossible(lowered)
-        excluded = lowered.excluded_states
-        at_risk = [one for one in self._doubtful if one not in states or states[one] in excluded[one]]
-        if at_risk:
-            if self._doubts is None:
-                self._doubts = doubts(self.engine.unwatched, self._doubtful, evidence)
-            if not all(doubt.is_possible(evidence) for doubt in dict.fromkeys(map(self._doubts.__getitem__, at_risk))):
-                raise evidence.impossible(lowered)
+        is_zero = outcome is not None and outcome.arithmetic.in_logs and outcome.log_total == -np.inf
+        if is_zero or not self._doubt.is_possible(evidence):
+            raise evidence.impossible(self.engine.lowered)
 
 
 def reused(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, Elimination] | None:
@@ -48,7 +38,7 @@ def reused(engine: Engine, targets: str, evidence: Evidence) -> tuple[Question, 
     asked = engine.compiled.get(key, 0)
     if isinstance(asked, tuple):
         return asked
-    if asked < _REUSED + _PATIENCE // (len(engine.lowered.symbols) + 1) ** 2:
+    if asked < _REUSED:
         engine.keep(key, asked + 1, _COUNT_BYTES)
         return None
     question, elimination = prepared(engine, targets, evidence)

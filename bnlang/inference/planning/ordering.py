@@ -18,6 +18,7 @@ _CAREFUL_PASS = 40_000
 _MOST_RETRIES = 20
 _HOPELESS = 10**13  # cells: no retry will bring this within reach, and each one that fails lowers the bar
 _CLUSTER_CELLS = 512
+_BARS = [30 * 3**power for power in range(9)]  # cells of the table that a turn leaves
 _WIDEST = 40  # a variable with more neighbours makes a table that no machine holds, so it is not worth scoring
 
 
@@ -61,6 +62,35 @@ def search(scopes: list[str], sizes: Mapping[str, int], stages: list[list[str]],
         order = greedy(scopes, sizes, stages, score, noise, min(best.cost, 100 * _HOPELESS))
         best = order if order.cost < best.cost else best
     return best
+
+
+def hasty(scopes: list[str], sizes: Mapping[str, int], variables: list[str]) -> list[str] | None:
+    """An order for a sparse question, in a third of `greedy`'s time: each sweep takes whatever is under a rising bar.
+
+    None if the tables get large.
+    """
+    graph: Graph = {variable: set() for variable in set("".join(scopes))}  # a variable is its own neighbour here
+    for scope in scopes:
+        members = set(scope)
+        for variable in members:
+            graph[variable] |= members
+    size, order, waiting = sizes.__getitem__, [], sorted(variables)
+    for bar in _BARS:
+        passed = []
+        for variable in waiting:
+            near = graph[variable]
+            if len(near) > _WIDEST or math.prod(map(size, near)) > bar * size(variable):
+                passed.append(variable)
+                continue
+            order.append(variable)
+            near.remove(variable)
+            for other in near:
+                others = graph[other]
+                others.remove(variable)
+                others |= near
+        if not (waiting := passed):
+            return order
+    return None
 
 
 def _attempts(scopes: list[str], stages: list[list[str]]) -> Iterator[tuple[Score, Random | None]]:
@@ -139,7 +169,7 @@ class EliminationTree:
     """
 
     def __init__(self, order: Order, sizes: Mapping[str, int]) -> None:
-        self.cost = order.cost
+        self.order, self.cost = order.variables, order.cost
         rank = {variable: index for index, variable in enumerate(order.variables)}
         self._home: dict[str, str] = {}  # clusters go by the variable that they eliminate last
         self._members: dict[str, str] = {}  # the last first

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from bnlang.inference.lowering import Lowered
 
@@ -20,26 +20,25 @@ def ancestry(lowered: Lowered, starts: Iterable[str], cut: Iterable[str] = ()) -
     return set(waiting)
 
 
-def connected(lowered: Lowered, targets: str, known: str, candidates: set[str]) -> str:
+def connected(lowered: Lowered, targets: str, known: Set[str], candidates: set[str]) -> str:
     """The owners of the candidate families that unknown variables link to the targets.
 
     They are taken out of `candidates`: the rest only scale the answer.
     """
     touching, parents = lowered.touching, lowered.parents
-    seen = set(known)
-    free = [target for target in targets if target not in seen]
-    seen.update(free)
+    free = [target for target in targets if target not in known]
+    seen = set(free)
     owners = []
     for variable in free:
         for owner in touching[variable]:
             if owner in candidates:
                 candidates.remove(owner)
                 owners.append(owner)
-                if owner not in seen:
+                if owner not in seen and owner not in known:
                     seen.add(owner)
                     free.append(owner)
                 for parent in parents[owner]:
-                    if parent not in seen:
+                    if parent not in seen and parent not in known:
                         seen.add(parent)
                         free.append(parent)
     return "".join(owners)

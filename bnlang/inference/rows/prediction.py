@@ -80,7 +80,7 @@ def _batch(engine: Engine, target: str, cells: Columns, count: int) -> Batch:
     mentioned = "".join(pattern)
     others = ancestry(lowered, target + mentioned)
     if target:
-        owners = connected(lowered, target, pattern.complete, others)
+        owners = connected(lowered, target, set(pattern.complete), others)
         doubtful = [variable for variable in mentioned if variable in others and variable in lowered.excluded_states]
         owners += "".join(sorted(support(lowered, doubtful, pattern.complete)))
     else:

@@ -1,8 +1,8 @@
 """One plan, forwards and back, that stands for every question about a network of modest width.
 
-Planning a question would take longer than answering it. So evidence and pruning change only the arrays' shapes: an
-observed axis is cut to length 1, a barren table is a single 1, and einsum broadcasts them. A step that neither reaches
-keeps the value that it has under no evidence. Sets of tables, and of slots, are the bits of an integer.
+Evidence and pruning change only the arrays' shapes: an observed axis is cut to length 1, a barren table is a single 1,
+and einsum broadcasts them. A step that neither reaches keeps the value that it has under no evidence. Sets of tables,
+and of slots, are the bits of an integer.
 """
 
 from __future__ import annotations
@@ -22,8 +22,6 @@ from bnlang.inference.planning.backward import Backward
 from bnlang.inference.planning.plan import DIRECT_CELLS
 from bnlang.inference.running.contraction import Kernel, c_einsum, sum_product_of_slices
 
-_MOST_VARIABLES = 2000
-_MOST_CELLS = 150_000  # for each variable: in a wider network, an order for the question at hand saves more
 _LARGEST_KEPT = 2**15  # cells of a step whose value under no evidence is worth its memory
 _ALL = repeat(slice(None))
 
@@ -34,12 +32,9 @@ class Standing:
     def __init__(self, engine: Engine) -> None:
         self.lowered = lowered = engine.lowered
         self.elimination = Elimination(engine, "".join(lowered.sizes), Evidence({}), holds_slots=True)
-        forward, leaves = self.elimination.plan, self.elimination.positions
+        forward = self.elimination.plan
         backward = Backward(forward)
         self._answers = dict(zip(lowered.sizes, backward.marginals(lowered.sizes))) | {"": len(forward.scopes) - 1}
-        self._ancestry: dict[str, int] = {}
-        for variable, leaf in leaves.items():
-            self._ancestry[variable] = reduce(or_, map(self._ancestry.get, lowered.parents[variable]), 1 << leaf)
         ones = [np.ones((1,) * axes) for axes in range(max(map(len, backward.scopes)) + 1)]
         self._barren = [ones[len(scope)] for scope in backward.scopes]
         self._resting: list[Any] = [values for _, values in self.elimination.factors]
@@ -56,20 +51,15 @@ class Standing:
             self._resting.append((kernel(subscripts, *operands) if step else ones[0]) if is_kept else None)
         self._steps_for: dict[str, list[_Step]] = {}
 
-    @staticmethod
-    def of(engine: Engine, evidence: Evidence) -> Standing | None:
-        """The engine's own, if the evidence is all states and the network suits."""
-        lowered = engine.lowered
-        if lowered.centres or evidence.weights or evidence.intervened or engine.is_watched:
-            return None
-        if standing := engine.compiled.get(Standing):
-            return standing
-        count = len(lowered.sizes)
-        if not 0 < count <= _MOST_VARIABLES or not engine.tree:
-            return None
-        if engine.tree.cost > min(_MOST_CELLS * count, engine.max_memory / 64):
-            return None
-        return engine.keep(Standing, Standing(engine), 0)
+    def joint(self, target: str, states: Mapping[str, int]) -> np.ndarray:
+        return self.joints(target, states)[0]
+
+    def total(self, states: Mapping[str, int]) -> float:
+        return self.joint("", states).item()
+
+    def most_probable(self, states: Mapping[str, int]) -> tuple[dict[str, Any], float]:
+        """The likeliest case that fits the evidence, and the log of its probability."""
+        return self.elimination.all_by(maximum=True).best(Evidence(states).weighing(self.lowered, states))
 
     def joints(self, targets: str, states: Mapping[str, int]) -> list[np.ndarray]:
         """For each unobserved target, P(target, evidence) as a plain number; with no target, P(evidence)."""
@@ -77,7 +67,7 @@ class Standing:
         steps = self._steps if len(targets) > 1 else self._steps_for.get(targets)
         if steps is None:
             steps = self._steps_for[targets] = self._needed(wanted[0])
-        live = reduce(or_, map(self._ancestry.__getitem__, [*targets, *states]), 0)
+        live = self.lowered.ancestral_bits([*targets, *states])
         slots, changed = self._barren.copy(), ~live
         cut = {variable: slice(state, state + 1) for variable, state in states.items()}.get
         touched = set().union(*map(self.lowered.touching.__getitem__, states))

@@ -1,0 +1,112 @@
+"""A network under no evidence as a tree of cliques, each a list of its variables' possible joint states.
+
+Leaving out the impossible ones (Jensen and Andersen 1990) makes many a wide table short.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from bnlang.inference.lowering import Factor, Lowered
+from bnlang.inference.planning.ordering import Schedule
+from bnlang.inference.planning.plan import Plan, Shapes
+from bnlang.inference.running.execution import run
+
+SMALLEST = 5e-324  # a divisor that is no smaller than this makes 0 / 0 into 0
+
+_MERGED_ROWS = 300  # passing over this many takes about as long as the calls for one more clique
+
+
+class Clique:
+    def __init__(
+        self, sizes: Mapping[str, int], states: dict[str, np.ndarray], weights: np.ndarray, parent: int
+    ) -> None:
+        self.sizes = sizes
+        self.states = states  # of each variable, in each row
+        self.weights = weights  # each row's probability, which is never 0
+        self.parent = parent
+        self.separator = "".join(states)  # the variables that it starts with, and so shares with its parent
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def keys(self, variables: str) -> np.ndarray:
+        """For each row, a number that stands for the states of these variables."""
+        zeros = np.zeros(len(self), np.intp)
+        return reduce(lambda keys, one: keys * self.sizes[one] + self.states[one], variables, zeros)
+
+    def branch(self, index: int, separator: str) -> Clique:
+        """A child of this clique, which is number `index`, so far over the separator alone."""
+        _, rows, groups = np.unique(self.keys(separator), return_index=True, return_inverse=True)
+        states = {variable: self.states[variable][rows] for variable in separator}
+        return Clique(self.sizes, states, np.bincount(groups, self.weights), index)
+
+    def distribution(self, variable: str, factors: Iterable[Factor]) -> np.ndarray:
+        """(states, rows): that of a variable in each row. Unless the rows hold it, it goes as the factors' product."""
+        own = np.arange(self.sizes[variable])[:, None]
+        if variable in self.states:
+            return (own == self.states[variable]).astype(float)
+        states: dict[str, Any] = {**self.states, variable: own}
+        product = np.ones((len(own), len(self)))
+        for axes, values in factors:
+            product *= values[tuple(map(states.__getitem__, axes))]
+        return product / np.maximum(product.sum(0), SMALLEST)
+
+    def extend(self, variable: str, factors: Iterable[Factor]) -> None:
+        joint = (self.distribution(variable, factors) * self.weights).T
+        rows, own = possible = joint.nonzero()
+        self.states = {other: states[rows] for other, states in self.states.items()} | {variable: own}
+        self.weights = joint[possible]
+
+
+class Cliques:
+    """A childless variable is in none: it needs no rows of its own, only a clique that holds its parents."""
+
+    def __init__(self, lowered: Lowered) -> None:
+        self.lowered = lowered
+        self.members = [Clique(lowered.sizes, {}, np.ones(1), 0)]  # parents first
+        self._holders: dict[str, list[int]] = {"": [0]}
+        self.rows = 1
+
+    @classmethod
+    def of(cls, lowered: Lowered, order: list[str], shapes: Shapes, most_rows: int) -> Cliques | None:
+        """Eliminate the variables, and then bring each back, the last first, given those that are back already."""
+        factors = [
+            (axes, values) if len(lowered.touching[owner]) > 1 else (axes[:-1], np.broadcast_to(1.0, values.shape[:-1]))
+            for owner, (axes, values) in lowered.factors.items()
+        ]
+        plan = Plan([axes for axes, _ in factors], shapes).eliminate(Schedule.of(order), "")
+        slots, found = dict(enumerate(values for _, values in factors)), cls(lowered)
+        run(plan, slots, frees=False)
+        for slot, variable in reversed(plan.eliminated.items()):
+            bucket = [(plan.scopes[one], slots[one]) for one in plan.steps[slot - plan.leaves][0]]
+            found._add(variable, plan.scopes[slot], bucket)
+            if found.rows > most_rows:
+                return None
+        return found
+
+    def home(self, variable: str) -> int:
+        """The smallest clique whose rows settle this variable's distribution."""
+        return self._smallest(variable if variable in self._holders else self.lowered.families[variable][:-1])
+
+    def _smallest(self, variables: str) -> int:
+        members, wanted = self.members, set(variables)
+        fitting = [index for index in self._holders[variables[:1]] if members[index].states.keys() >= wanted]
+        return min(fitting, key=lambda index: len(members[index]))
+
+    def _add(self, variable: str, given: str, factors: list[Factor]) -> None:
+        clique = self.members[index := self._smallest(given)]
+        if len(clique) * clique.sizes[variable] > _MERGED_ROWS and len(given) < len(clique.states):
+            clique, index = clique.branch(index, given), len(self.members)
+            self.members.append(clique)
+            for shared in ["", *given]:
+                self._holders[shared].append(index)
+        else:
+            self.rows -= len(clique)
+        self._holders[variable] = [index]
+        clique.extend(variable, factors)
+        self.rows += len(clique)
