@@ -10,9 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bnlang.columns import occurrences
 from bnlang.data.arrays import holds, labelled, offsets_of, strings, to_array, view
 from bnlang.data.spelling import Decimal, cleaned, decimal_mark, plain_number
 from bnlang.network.labels import NUMBER, canonical_label
+from bnlang.network.variables import code_type
 
 FEW = 64  # up to here, a loop in Python beats the fixed cost of Arrow's kernels
 
@@ -35,7 +37,8 @@ class Labels:
 
     def totals(self, weights: np.ndarray | None = None) -> dict[str, float]:
         """The number or weight of the cells with each text that occurs."""
-        sums = np.bincount(np.add(self.codes, 1, dtype=np.intp), weights).tolist()
+        size = len(self.texts) + 1
+        sums = occurrences(np.add(self.codes, 1, dtype=code_type(size)), size, weights).tolist()
         found: dict[str, float] = {}
         for text, total in zip(["", *self.texts], sums):
             if total:

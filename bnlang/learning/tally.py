@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from bnlang.columns import occurrences
+from bnlang.learning.moments import chunked_moments
 from bnlang.learning.statistics import Family, Statistics, no_moments
 from bnlang.network import Moments
 
 Columns = Mapping[str, np.ndarray]
 
-CHUNK_ROWS = 2**13  # with BUNDLE_COLUMNS, a block of reals that stays in the processor's cache
 BUNDLE_COLUMNS = 64
 
 
@@ -40,16 +40,8 @@ class Tally:
         for index, bundle in enumerate(self._bundles):
             groups, seen = _cells(bundle[0], columns, gaps)
             reals = [columns[name] for family in bundle for name in family.real]
-            # Used again for each chunk: the system takes back freed blocks of this size, and fresh pages are slow.
-            room = np.empty((2, len(reals) * min(len(groups), CHUNK_ROWS)))
-            for start in range(0, len(groups), CHUNK_ROWS):
-                chunk = slice(start, start + CHUNK_ROWS)
-                order = groups[chunk].argsort(kind="stable")
-                order = order if seen is None else order[seen[chunk][order]]
-                if len(order):
-                    block = _gathered([real[chunk] for real in reals], order, room).reshape(len(bundle), -1, len(order))
-                    shares = None if weights is None else weights[chunk][order]
-                    moments.append((index, *_grouped_moments(block, groups[chunk][order], shares, gaps)))
+            found = chunked_moments(reals, len(bundle), groups, seen, weights, gaps)
+            moments += [(index, *chunk) for chunk in found]
         return Findings(counts, moments)
 
     def add(self, findings: Findings) -> None:
@@ -95,53 +87,12 @@ def _cells(family: Family, columns: Columns, gaps: bool) -> tuple[np.ndarray, np
     return cells, seen
 
 
-def _gathered(columns: list[np.ndarray], rows: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """(columns, rows), in the second half of `room`. The mode `raise` would take them through a buffer."""
-    whole = np.concatenate(columns, out=room[0, : len(columns) * len(columns[0])]).reshape(len(columns), -1)
-    return whole.take(rows, 1, room[1, : len(columns) * len(rows)].reshape(len(columns), -1), mode="clip")
-
-
 def _counts(
     cells: np.ndarray, seen: np.ndarray | None, size: int, weights: np.ndarray | None
 ) -> tuple[np.ndarray | slice, np.ndarray]:
     if seen is not None:
         cells, weights = cells[seen], None if weights is None else weights[seen]
     if size <= 16 * len(cells):
-        return slice(None), np.bincount(cells, weights, size)
+        return slice(None), occurrences(cells, size, weights)
     found, places = np.unique(cells, return_inverse=True)
     return found, np.bincount(places, weights)
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _grouped_moments(
-    block: np.ndarray, groups: np.ndarray, weights: np.ndarray | None, gaps: bool
-) -> tuple[np.ndarray, Moments]:
-    """The groups that occur, and their moments. Uses up `block`: (families, columns, rows sorted by group)."""
-    starts = np.flatnonzero(np.concatenate([[True], groups[1:] != groups[:-1]]))
-    sizes = np.diff(starts, append=len(groups))
-
-    def sums(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, starts, axis=-1)
-
-    # Measuring from a member of the group keeps a large offset out of the sums, and makes a constant exactly 0.
-    anchor = block[..., starts]
-    if gaps and (blank := np.isnan(block).any(1, keepdims=True)).any():
-        np.copyto(block, -np.inf, where=blank)
-        anchor = np.nan_to_num(np.maximum.reduceat(block, starts, axis=-1), neginf=0.0)
-        np.copyto(block, anchor.repeat(sizes, -1), where=blank)
-        weights = np.where(blank, 0.0, 1.0 if weights is None else weights)
-    n = np.broadcast_to(sizes if weights is None else sums(weights), (len(block), 1, len(starts)))
-    block -= anchor.repeat(sizes, -1)
-    shift = sums(block if weights is None else block * weights) / np.where(n > 0, n, 1)
-    left = shift  # the mean that the block still has. A member is never far enough out for that to cost digits,
-    if weights is not None:  # unless it weighs next to nothing
-        block -= shift.repeat(sizes, -1)
-        block *= np.sqrt(weights)
-        left = 0 * shift
-    if block.shape[1] == 1:
-        scatter = sums(np.square(block, out=block)).mT[..., None]
-    else:
-        parts = (block[..., start:stop] for start, stop in pairwise([*starts, None]))
-        scatter = np.stack([part @ part.mT for part in parts], axis=1)
-    scatter -= np.einsum("fg,fig,fjg->fgij", n[:, 0], left, left)
-    return groups[starts], Moments(n[:, 0], (anchor + shift).mT, scatter)

@@ -6,10 +6,18 @@ import numpy as np
 import pytest
 
 import bnlang
-from bnlang.learning import tally
+from bnlang.learning import moments
 
 PAIR = "var a in {n, y, maybe}\nvar b in {n, y}\na -> b\n"
 ROWS = {"a": list("nnnnyy"), "b": list("nnnyyy")}
+
+
+@pytest.fixture(params=["short runs", "long runs"])
+def chunk_rows(request, monkeypatch):
+    """Sets the rows of a chunk of reals. Their groups are summed in each of the two ways."""
+    monkeypatch.setattr(moments, "CHUNK_CELLS", 0)
+    monkeypatch.setattr(moments, "_LONG_RUN", 0 if request.param == "long runs" else np.inf)
+    return lambda rows: monkeypatch.setattr(moments, "FEWEST_ROWS", rows)
 
 
 def normals(model, name):
@@ -47,8 +55,8 @@ def test_counts_for_every_width_of_index(sizes, weighted):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-def test_moments_of_many_leaves_in_many_chunks(monkeypatch, weighted):
-    monkeypatch.setattr(tally, "CHUNK_ROWS", 37)
+def test_moments_of_many_leaves_in_many_chunks(chunk_rows, weighted):
+    chunk_rows(37)
     rng = np.random.default_rng(1)
     k, x = rng.integers(4, size=300), rng.normal(size=(70, 300))
     x[rng.random(x.shape) < 0.3] = np.nan
@@ -64,8 +72,8 @@ def test_moments_of_many_leaves_in_many_chunks(monkeypatch, weighted):
 
 
 @pytest.mark.parametrize(("variance", "ddof"), [("mle", 0), ("unbiased", 1)])
-def test_joint_table(monkeypatch, variance, ddof):
-    monkeypatch.setattr(tally, "CHUNK_ROWS", 16)
+def test_joint_table(chunk_rows, variance, ddof):
+    chunk_rows(16)
     rng = np.random.default_rng(2)
     k, x = rng.integers(2, size=90), rng.normal(size=(3, 3)) @ rng.normal(size=(3, 90))
     model = bnlang.loads("var x, y, z in real\nP(x, y, z | k) = ?")
@@ -124,8 +132,8 @@ def test_scarce_rows_without_real_parents():
 
 
 @pytest.mark.parametrize("text", ["k -> x, same", "P(x, same | k) = ?", "k -> x -> same", "k, same -> x"])
-def test_a_constant_has_a_variance_of_exactly_0_and_is_no_evidence(monkeypatch, text):
-    monkeypatch.setattr(tally, "CHUNK_ROWS", 7)
+def test_a_constant_has_a_variance_of_exactly_0_and_is_no_evidence(chunk_rows, text):
+    chunk_rows(7)
     rng = np.random.default_rng(6)
     data = {"k": rng.integers(3, size=60), "x": rng.normal(size=60), "same": np.full(60, 1e9 / 3), "w": rng.random(60)}
     model = bnlang.loads(f"var x, same in real\n{text}").learn(data, weight="w")
@@ -194,3 +202,22 @@ MANY = [f"p{index}" for index in range(40)]
 def test_mistakes(text, data, options, words):
     with pytest.raises(bnlang.BnError, match="(?s)" + words):
         bnlang.loads(text).learn(data, **options)
+
+
+@pytest.mark.parametrize("text", ["k -> *", "P(a, b, c | k) = ?", "k -> a, c", "k -> *\nc -> a"])
+@pytest.mark.parametrize("weight", [None, "w"])
+def test_columns_of_one_matrix_give_what_their_copies_give(chunk_rows, text, weight):
+    chunk_rows(700)
+    rng = np.random.default_rng(8)
+    k = rng.integers(3, size=2000)
+    matrix = rng.normal(size=(2000, 5)) + k[:, None] + 1e6
+    matrix[rng.random(matrix.shape) < (0.1 if text == "k -> *" else 0)] = np.nan
+    views = {"k": k, "w": rng.random(2000), **dict(zip("abc", matrix.T[1:]))}
+    copies, before = {name: column.copy() for name, column in views.items()}, matrix.copy()
+    model = bnlang.loads(f"var k\nvar a, b, c in real\n{text}")
+    found, expected = (model.learn(data, weight=weight) for data in (views, copies))
+    for name in "abc":
+        assert np.allclose(found.network.tables[name].mean, expected.network.tables[name].mean, rtol=1e-14)
+        assert np.allclose(found.network.tables[name].cov, expected.network.tables[name].cov, rtol=1e-10)
+    assert np.allclose(expected.predict_proba(views, "k"), expected.predict_proba(copies, "k"), rtol=1e-9)
+    assert np.array_equal(matrix, before, equal_nan=True)

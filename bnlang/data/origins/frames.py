@@ -30,17 +30,18 @@ class Frame(Origin):
     ) -> None:
         self.columns, self.length, self.fetch, self.ready = _names(names), length, fetch, dict(enumerate(ready))
         self.size, self.has_arrow = 8 * length * len(names), False
+        self._is_ready = bool(self.ready)  # then nothing is copied, and long chunks spare calls for each column
 
     def pieces(self, positions: Sequence[int]) -> Iterator[Piece]:
         self._prepare(positions)
-        for rows in even_slices(self.length, chunk_rows(len(positions))):
+        for rows in even_slices(self.length, chunk_rows(len(positions)) * (2 if self._is_ready else 1)):
             length = rows.stop - rows.start
             yield Piece(partial(self._chunk, positions, rows.start, length), self.size * length / self.length)
 
     def at_once(self, positions: Sequence[int]) -> Chunk | None:
         if self.length == 1:
             return Chunk({at: _only_cell(self.fetch(at)) for at in positions}, 1, Rows(self.name, 0))
-        if not 0 < self.length <= chunk_rows(len(positions)):
+        if not (self._is_ready or 0 < self.length <= chunk_rows(len(positions))):
             return None
         self._prepare(positions)
         return self._chunk(positions, 0, self.length)
@@ -93,7 +94,8 @@ def _ready(matrix: np.ndarray) -> Iterable[Cells]:
     if matrix.dtype.kind == "f":
         flat = matrix.ravel("K")
         # NaN and infinity survive a product, and einsum's wakes no BLAS threads. An overflow only costs the short cut.
-        return map(Finite, matrix.T) if np.einsum("i,i", flat, flat) < np.inf else ()
+        squares = in_parallel(lambda part: np.einsum("i,i", flat[part], flat[part]), even_slices(len(flat), 2**22))
+        return map(Finite, matrix.T) if sum(map(float, squares)) < np.inf else ()
     return _narrowed(matrix) if matrix.dtype.kind in "iu" else ()
 
 

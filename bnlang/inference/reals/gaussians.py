@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnlang.columns import centred
 from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning import ordering
 from bnlang.network import GaussianTable, Normals
@@ -147,12 +148,12 @@ class Group:
     def centred(self, values: Mapping[str, Any], rows: int) -> np.ndarray:
         """(reals, rows) about the centres, with NaN for what is not observed."""
         known = [values[real] for real in self.reals if real in values]
-        centred = np.array(known, float).reshape(len(known), rows)
-        if len(known) < len(self.reals):
-            centred, observed = np.full((len(self.reals), rows), np.nan), centred
-            centred[[real in values for real in self.reals]] = observed
-        centred -= self._centres
-        return centred
+        if len(known) == len(self.reals):
+            return centred(known, self._centres, rows)
+        observed = np.full((len(self.reals), rows), np.nan)
+        observed[[real in values for real in self.reals]] = np.reshape(known, (len(known), rows))
+        observed -= self._centres
+        return observed
 
     def given(self, states: Mapping[str, Any], values: Mapping[str, float]) -> Solution:
         """The solution for one case."""

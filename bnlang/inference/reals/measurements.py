@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from bnlang import columns
 from bnlang.errors import BnError
 from bnlang.inference.lowering import Lowered
 from bnlang.inference.reals.gaussians import HALF_LOG_TAU, Equations, Group, linked
 
 # Expanding (x - mean)² loses digits in proportion to mean² / variance about the centre; this leaves eleven.
 _MOST_SEPARATION = 1e5
-_BLOCK_CELLS = 2**16
+_BLOCK_CELLS, _BLOCK_COLUMNS = 2**16, 64
 
 
 class Leaves:
@@ -29,18 +30,17 @@ class Leaves:
     ) -> None:
         self.reals, self.scope = reals, scope
         self.shape = tuple(lowered.sizes[switch] for switch in scope)
-        self.row_cells = 2 * len(means) + min(len(reals), 64)
+        self.row_cells = 2 * len(means) + min(len(reals), _BLOCK_COLUMNS)
         self._centres = np.array([lowered.centres[real] for real in reals])[:, None]
         self._squares, self._linear = -0.5 / variances, means / variances
         self._constants = -0.5 * means * self._linear - 0.5 * np.log(variances) - HALF_LOG_TAU
 
     def row_logs(self, states: Mapping[str, Any], values: Mapping[str, Any], rows: int) -> np.ndarray:
         logs = np.zeros((len(self._linear), rows))
-        width = max(_BLOCK_CELLS // rows, 32)
+        width = max(_BLOCK_CELLS // rows, _BLOCK_COLUMNS)
         for start in range(0, len(self.reals), width):
             part = slice(start, start + width)
-            centred = np.array([values[real] for real in self.reals[part]], float).reshape(-1, rows)
-            centred -= self._centres[part]
+            centred = columns.centred([values[real] for real in self.reals[part]], self._centres[part], rows)
             linear = self._linear[:, part] @ centred
             if math.isnan(linear[0].min()):  # a missing cell adds nothing
                 present = centred == centred

@@ -22,7 +22,7 @@ from bnlang.threads import MOST_WORKERS, WORKERS, even_slices, in_parallel
 
 _CACHE_CELLS = 2**20  # for what one step works on: less would suit the cache, but threads then queue for Python
 _CHUNK_CELLS = 2**21  # for all that a chunk holds at once
-_FEWEST_ROWS, _MOST_ROWS = 32, 2**14
+_FEWEST_ROWS, _MOST_ROWS = 32, 2**15
 
 
 class Pattern(NamedTuple):
