@@ -17,7 +17,7 @@ from typing import IO, NamedTuple
 
 from bnlang.data.chunks import Rows
 from bnlang.data.origins.records import CLOSE_QUOTES, MAX_ROW_BYTES, quoted_cell
-from bnlang.data.origins.scanning import count_lines
+from bnlang.data.origins.scanning import count_lines, end_of_text
 from bnlang.errors import BnError, DataError, Place
 
 
@@ -138,7 +138,7 @@ def _end_of_rows(content: bytes, separator: str) -> int:
         end = content.rfind(b"\n", 0, limit) + 1
         end = max(end, content.rfind(b"\r", end, limit) + 1)
         limit = _open_quote(content, end, separator)
-    filled = len(content[:end].rstrip(b"\r\n"))
+    filled = end_of_text(content, end, b"\r\n")
     return filled and filled + 1 + content.startswith(b"\r\n", filled)
 
 

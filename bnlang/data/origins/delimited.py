@@ -90,7 +90,7 @@ class Delimited(Headed):
 
     def _blocks(self) -> Iterator[Block]:
         """Wide rows get larger blocks, as each column of each has a fixed cost. A small file gets even ones."""
-        size = min(max(BLOCK_BYTES, 2**13 * self.width), 8 * BLOCK_BYTES)
+        size = min(max(BLOCK_BYTES, 2**15 * self.width), 8 * BLOCK_BYTES)
         if self.keeps and 4 * self.size > size:
             size = int(self.size / (2 * math.ceil(self.size / size / 2))) + 1
         return self.text.blocks(self.separator, size)
@@ -106,7 +106,8 @@ class Delimited(Headed):
             self.text.decoded(block.content, block.line)
         starts = scanning.line_starts(block.content)
         first = max(self.first_line - block.line, 0)
-        stop = int(np.searchsorted(starts, len(block.content.rstrip(f"\r\n \t{self.separator}".encode()))))
+        end = scanning.end_of_text(block.content, len(block.content), f"\r\n \t{self.separator}".encode())
+        stop = int(np.searchsorted(starts, end))
         if first >= stop:
             return Chunk({}, 0, Rows(self.name, 0))
         body = block.content[starts[first] : starts[stop] if stop < len(starts) else None]

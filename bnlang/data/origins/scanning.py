@@ -11,6 +11,16 @@ def count_lines(content: bytes) -> int:
     return int(np.count_nonzero(_line_ends(content)))
 
 
+def end_of_text(content: bytes, end: int, filler: bytes) -> int:
+    """Where `content[:end].rstrip(filler)` ends, without those two copies of a block."""
+    while end:
+        start = max(end - 2**12, 0)
+        if text := content[start:end].rstrip(filler):
+            return start + len(text)
+        end = start
+    return 0
+
+
 def line_starts(content: bytes) -> np.ndarray:
     return np.append(0, np.flatnonzero(_line_ends(content)) + 1)
 
