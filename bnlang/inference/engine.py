@@ -129,12 +129,15 @@ class Engine:
     ) -> Iterator[Schedule]:
         """Orders to try, the cheapest to find first."""
         count = len(self.lowered.sizes)
-        if runs == 1 and len(variables) * 4 < count and not self.is_watched:  # the network's order would waste cells
-            if turns := ordering.hasty(scopes, shapes.sizes, variables):
-                yield Schedule.of(turns)
-        elif len(variables) * 50 >= count and not self.is_watched and self.tree:
+        is_sparse = len(variables) * 4 < count  # then the whole network's order would waste cells
+        if not self.is_watched and is_sparse and (turns := ordering.hasty(scopes, shapes.sizes, variables)):
+            yield Schedule.of(turns)
+        if not (self.is_watched or is_sparse) and self.tree:
             yield self.tree.towards(keep.replace(ROW, "")[:1])
         stages = [[v for v in variables if v not in maximised], [v for v in variables if v in maximised]]
+        is_whole = len(variables) + len(keep) == count and len(keep) < 2 and ROW not in keep and not all(stages)
+        if is_whole and runs <= _WHOLE_ORDER_RUNS and not (self.is_watched or is_sparse or self.lowered.centres):
+            return  # the tree came of this very search
         yield Schedule.of(ordering.search(scopes, shapes.sizes, stages, runs).variables)
 
     def _constrained(self, order: list[str], variables: list[str], maximised: Collection[str]) -> list[str]:

@@ -37,7 +37,7 @@ def pick(rng, names, count):
 def test_joint_distributions(route):
     for rng, engine, findings, truth in possible_cases():
         names = pick(rng, truth.names, rng.integers(1, 4))
-        for _ in range(3):  # the later runs are folded
+        for _ in range(4):  # the later runs are folded
             found = answer(engine, queries.DistributionQuery("", names, (), findings))
             assert found.values == approx(truth.joint(names))
 

@@ -56,7 +56,7 @@ def search(scopes: list[str], sizes: Mapping[str, int], stages: list[list[str]],
     """An order for the variables of each stage in turn, for a plan that will be run about `runs` times."""
     best = greedy(scopes, sizes, stages, table_size)
     price = len(best.variables) * _CAREFUL_PASS
-    for attempt, (score, noise) in enumerate(_attempts(scopes, stages), 1):
+    for attempt, (score, noise) in enumerate(_attempts(scopes, sizes, stages), 1):
         if best.cost * runs < price * max(attempt - 2, 1) * 2 or (attempt > 3 and best.cost * attempt**3 > _HOPELESS):
             break
         order = greedy(scopes, sizes, stages, score, noise, min(best.cost, 100 * _HOPELESS))
@@ -93,15 +93,20 @@ def hasty(scopes: list[str], sizes: Mapping[str, int], variables: list[str]) -> 
     return None
 
 
-def _attempts(scopes: list[str], stages: list[list[str]]) -> Iterator[tuple[Score, Random | None]]:
-    yield weighted_fill, None
-    # On a grid or a network unrolled in time, greed opens many fronts that later meet. A sweep keeps to one.
+def _attempts(
+    scopes: list[str], sizes: Mapping[str, int], stages: list[list[str]]
+) -> Iterator[tuple[Score, Random | None]]:
     variables = sorted(variable for stage in stages for variable in stage)
+    # Among equal sizes the two rank alike, and plain fill is three times as quick.
+    weighted = weighted_fill if len(set(map(sizes.__getitem__, set("".join(scopes))))) > 1 else fill
+    yield weighted, None
+    # On a grid or a network unrolled in time, greed opens many fronts that later meet. A sweep keeps to one.
     for sweep in (variables, _breadth_first(_interactions(scopes), variables)):
         yield partial(_place, {variable: index for index, variable in enumerate(sweep)}), None
-    yield fill, None
+    if weighted is not fill:
+        yield fill, None
     for seed in range(_MOST_RETRIES):
-        yield fill if seed % 2 else weighted_fill, Random(seed)
+        yield fill if seed % 2 else weighted, Random(seed)
 
 
 def _place(places: Mapping[str, int], variable: str, graph: Graph, sizes: Mapping[str, int]) -> float:

@@ -14,7 +14,7 @@ from bnlang.inference.planning.ordering import Schedule
 from bnlang.inference.planning.plan import Plan, Shapes, check_memory
 from bnlang.inference.reals import measurements
 from bnlang.inference.reals.gaussians import Equations
-from bnlang.inference.rows.chunks import Chunk, Columns, Gather, Program
+from bnlang.inference.rows.chunks import Chunk, Columns, Gather, Possibility, Program
 from bnlang.inference.running.contraction import LOGS, PLAIN, Arithmetic
 from bnlang.inference.running.execution import TRUSTED
 from bnlang.inference.running.folding import FOLDING_BYTES, fold
@@ -22,6 +22,7 @@ from bnlang.threads import MOST_WORKERS, WORKERS, even_slices, in_parallel
 
 _CACHE_CELLS = 2**20  # for what one step works on: less would suit the cache, but threads then queue for Python
 _CHUNK_CELLS = 2**21  # for all that a chunk holds at once
+_ROWS_A_CELL = 16  # in a check of possibility, whose leaves take a byte a row and whose steps a bit
 _FEWEST_ROWS, _MOST_ROWS = 32, 2**15
 
 
@@ -76,7 +77,7 @@ class Batch:
         gathers = [Gather(factor, self.observed) for factor in factors]
         scopes = self._scopes(gathers)
         variables = [variable for variable in dict.fromkeys("".join(scopes)) if variable not in self.keep]
-        runs = rows / self.sizes[ROW] * (30 if holds_slots else 1)
+        runs = rows / self.sizes[ROW] * (30 if holds_slots else 0.4)  # EM comes back; long steps are cheap by the cell
         plan = engine.plan(scopes, variables, self.keep, shapes=self.shapes, runs=runs, stepwise=True)
         self.careful = self.quick = Program(gathers, plan)
         self.fit(plan)
@@ -116,6 +117,13 @@ class Batch:
             return finish(self._chunk(columns, rows, arithmetic), rows)
 
         return in_parallel(work, parts, self.workers)
+
+    def seem_possible(self, columns: Columns, count: int) -> bool:
+        """True only if every row is possible. False may also come of underflow in folding."""
+        parts = even_slices(count, _ROWS_A_CELL * self.rows)
+        return all(
+            list(in_parallel(lambda rows: Possibility(self, self.quick, columns, rows).holds(), parts, self.workers))
+        )
 
     def regrouped(self, equations: Mapping[str, Equations]) -> list[measurements.Likelihood]:
         return list(measurements.groups(self.engine.lowered, self._grouped, equations, self.observed, self._complete))

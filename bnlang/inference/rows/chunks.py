@@ -15,7 +15,7 @@ from bnlang.inference.evidence import logs_of
 from bnlang.inference.lowering import ROW, Factor
 from bnlang.inference.planning.plan import Plan
 from bnlang.inference.reals import measurements
-from bnlang.inference.running.contraction import Arithmetic
+from bnlang.inference.running.contraction import BITS, Arithmetic
 from bnlang.inference.running.execution import run
 
 if TYPE_CHECKING:
@@ -39,6 +39,10 @@ class Gather:
     @cached_property
     def logs(self) -> np.ndarray:
         return logs_of(self.values)
+
+    @cached_property
+    def allowed(self) -> np.ndarray:
+        return self.values > 0
 
     def index(self, codes: Columns) -> np.ndarray:
         index = codes[self.keys[0][0]]
@@ -79,8 +83,7 @@ class Chunk(dict[int, Any]):
             return table.take(gather.index(self.cells), -1, mode="clip") if gather.keys else table
         slot -= len(gathers)
         if slot < len(batch.partial):
-            codes = self.cells[batch.partial[slot]]
-            fits = (np.arange(batch.sizes[batch.partial[slot]])[:, None] == codes) | (codes < 0)
+            fits = self._fits(batch.partial[slot])
             return np.where(fits, 0.0, -np.inf) if in_logs else fits.astype(float)
         slot -= len(batch.partial)
         if slot < len(batch.likelihoods):
@@ -88,6 +91,10 @@ class Chunk(dict[int, Any]):
             self.log_scale = self.log_scale + largest
             return logs if in_logs else np.exp(logs, out=logs)
         return np.full(self.count, 0.0 if in_logs else 1.0)
+
+    def _fits(self, variable: str) -> np.ndarray:
+        codes = self.cells[variable]
+        return (np.arange(self.batch.sizes[variable])[:, None] == codes) | (codes < 0)
 
     @cached_property
     def reals(self) -> dict[str, np.ndarray]:
@@ -101,6 +108,33 @@ class Chunk(dict[int, Any]):
 
     def row_logs(self) -> np.ndarray:
         return (self.totals() if self.arithmetic.in_logs else np.log(self.totals())) + self.log_scale
+
+
+class Possibility(Chunk):
+    """Only whether each row is possible, 64 rows to a word. It is for discrete variables."""
+
+    def __init__(self, batch: Batch, program: Program, columns: Columns, rows: slice) -> None:
+        super().__init__(batch, program, columns, rows, BITS)
+
+    def _leaf(self, slot: int) -> np.ndarray:
+        gathers, partial = self.program.gathers, self.batch.partial
+        if slot >= len(gathers):
+            slot -= len(gathers)
+            return _words(self._fits(partial[slot]) if slot < len(partial) else np.ones(self.count, bool))
+        gather = gathers[slot]
+        if gather.keys:
+            return _words(gather.allowed.take(gather.index(self.cells), -1, mode="clip"))
+        return np.where(gather.allowed, np.int64(-1), np.int64(0))
+
+    def holds(self) -> bool:
+        return np.array_equal(self.result, _words(np.ones(self.count, bool)))
+
+
+def _words(flags: np.ndarray) -> np.ndarray:
+    words = np.zeros((*flags.shape[:-1], -(-flags.shape[-1] // 64)), np.int64)
+    packed = np.packbits(flags, -1)
+    words.view(np.uint8)[..., : packed.shape[-1]] = packed
+    return words
 
 
 class _Cells(dict[str, np.ndarray]):

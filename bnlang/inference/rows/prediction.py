@@ -19,6 +19,8 @@ from bnlang.inference.planning.pruning import ancestry, connected
 from bnlang.inference.rows.batches import Batch, Pattern, by_symbol
 from bnlang.inference.rows.chunks import Chunk, Columns
 
+_CHECK_EFFORT = 1 / 16  # a row costs so much less in bits that a long search or a large folded table would not pay
+
 
 def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.ndarray:
     """(rows, states). The target's own column is no evidence."""
@@ -39,7 +41,7 @@ def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.
         np.divide(values, values.sum(0), out=found[rows].T)
 
     if count:
-        list(_batch(engine, symbol, cells, count).map(cells, count, finish))
+        list(_for_target(engine, symbol, cells, count).map(cells, count, finish))
     return found
 
 
@@ -47,7 +49,9 @@ def log_likelihoods(engine: Engine, columns: Columns, count: int) -> np.ndarray:
     cells = by_symbol(engine.lowered, columns)
     if not count:
         return np.zeros(0)
-    return np.concatenate(list(_batch(engine, "", cells, count).map(cells, count, lambda chunk, _: chunk.row_logs())))
+    pattern = Pattern.of(engine.lowered, cells)
+    batch = _batch(engine, "".join(sorted(ancestry(engine.lowered, "".join(pattern)))), pattern, "", count)
+    return np.concatenate(list(batch.map(cells, count, lambda chunk, _: chunk.row_logs())))
 
 
 def require_possible(logs: np.ndarray, rows: slice) -> None:
@@ -70,20 +74,26 @@ def _as_evidence(lowered: Lowered, cells: Columns) -> Evidence:
     return Evidence(states, values)
 
 
-def _batch(engine: Engine, target: str, cells: Columns, count: int) -> Batch:
-    lowered = engine.lowered
-    pattern = Pattern.of(lowered, cells)
-    scale = 4 ** ((count.bit_length() + 1) // 2)  # batches of about the same size share a plan
-    key = Batch, target, pattern, scale
-    if batch := engine.compiled.get(key):
-        return batch
-    mentioned = "".join(pattern)
-    others = ancestry(lowered, target + mentioned)
-    if target:
+def _for_target(engine: Engine, target: str, cells: Columns, count: int) -> Batch:
+    """The families that bear on the target, and those that could rule a row out unless they are seen not to."""
+    lowered, pattern = engine.lowered, Pattern.of(engine.lowered, cells)
+    key = _for_target, target, pattern
+    if not (shares := engine.compiled.get(key)):
+        mentioned = "".join(pattern)
+        others = ancestry(lowered, target + mentioned)
         owners = connected(lowered, target, set(pattern.complete), others)
         doubtful = [variable for variable in mentioned if variable in others and variable in lowered.excluded_states]
-        owners += "".join(sorted(support(lowered, doubtful, pattern.complete)))
-    else:
-        owners = "".join(sorted(others))
-    batch = Batch(engine, owners, pattern, target, scale // 2)
+        shares = engine.keep(key, (owners, "".join(sorted(support(lowered, doubtful, pattern.complete)))), 500)
+    owners, doubted = shares
+    if doubted and not _batch(engine, doubted, pattern, "", count, _CHECK_EFFORT).seem_possible(cells, count):
+        owners += doubted
+    return _batch(engine, owners, pattern, target, count)
+
+
+def _batch(engine: Engine, owners: str, pattern: Pattern, keep: str, count: int, effort: float = 1) -> Batch:
+    scale = 4 ** ((count.bit_length() + 1) // 2)  # batches of about the same size share a plan
+    key = Batch, owners, keep, pattern, scale, effort
+    if batch := engine.compiled.get(key):
+        return batch
+    batch = Batch(engine, owners, pattern, keep, int(scale // 2 * effort))
     return engine.keep(key, batch, batch.size)

@@ -36,6 +36,7 @@ class _Pairing(NamedTuple):
     inner_first: bool  # whether the left operand is cheaper to lay out transposed
     shape: list[int]  # of the product
     output_axes: list[int]
+    stack_last: bool  # in the left operand's memory
     run: int  # how many cells einsum's innermost loop would cover
 
     def matrices(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,6 +77,7 @@ def _pairing(subscripts: str, shapes: tuple[tuple[int, ...], ...], strides: tupl
         inner_first,
         [*map(size, product)],
         [*map(product.index, output)],
+        last in stack,
         size(last) if last else 1,
     )
 
@@ -98,11 +100,9 @@ def _sum_product(subscripts: str, *operands: np.ndarray) -> np.ndarray:
     pairing, left, right = paired
     _, rows, inner, columns = pairing.sizes
     # A call to BLAS for each small matrix loses to einsum's own loop, the more so if that loop is long.
-    if (
-        inner == 1
-        or rows * inner * columns < (400 if pairing.run >= 32 else 12)
-        or (pairing.run >= 32 and rows * columns == 1)
-    ):
+    # So does a thin product for which the stack must first be moved from the end of an operand to its front.
+    is_thin = rows * columns == 1 or (pairing.stack_last and min(rows, columns) <= 8)
+    if inner == 1 or rows * inner * columns < (400 if pairing.run >= 32 else 12) or (pairing.run >= 32 and is_thin):
         return c_einsum(subscripts, *operands)
     left, right = pairing.matrices(left, right)
     return pairing.result(right.swapaxes(1, 2) @ left.swapaxes(1, 2))
@@ -205,6 +205,9 @@ PLAIN = Arithmetic(
     (_by_broadcasting(np.multiply, np.maximum), _by_slices(np.multiply, np.maximum)),
     in_logs=False,
 )
+# Whether a case is possible, for a row in each bit. There a sum and a maximum are one.
+_ANY = _by_broadcasting(np.bitwise_and, np.bitwise_or), _by_slices(np.bitwise_and, np.bitwise_or)
+BITS = Arithmetic(_ANY, _ANY, in_logs=False)
 LOGS = Arithmetic(
     (_by_broadcasting(np.add, np.logaddexp), _log_sum_product),
     (_by_broadcasting(np.add, np.maximum), _by_slices(np.add, np.maximum)),
