@@ -31,7 +31,8 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'bnlang' has no attribute {name!r}")
     module = {"Interpreter": "interpreter", "Model": "model"}.get(name, "constructors")
-    return getattr(import_module(f"bnlang.{module}"), name)
+    globals()[name] = found = getattr(import_module(f"bnlang.{module}"), name)
+    return found
 
 
 def __dir__() -> list[str]:

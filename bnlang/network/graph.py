@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import filterfalse
 from typing import TYPE_CHECKING, TypeVar
 
 from bnlang.errors import BnError, clipped
@@ -23,18 +24,22 @@ class Cycle(BnError):
 def topological_order(parents: Parents) -> tuple[str, ...]:
     """Parents before children, and otherwise as declared."""
     order: dict[str, None] = {}
+    is_placed = order.__contains__
     for start in parents:
-        path = {start: iter(parents[start])}  # a stack, so that depth is no limit
+        if all(map(is_placed, parents[start])):
+            order[start] = None
+            continue
+        path = {start: filterfalse(is_placed, parents[start])}  # a stack, so that depth is no limit
         while path:
             name = next(reversed(path))
-            parent = next((parent for parent in path[name] if parent not in order), None)
+            parent = next(path[name], None)
             if parent is None:
                 order[name] = None
                 path.popitem()
             elif parent in path:
                 raise _cycle([*path][[*path].index(parent) :])
             else:
-                path[parent] = iter(parents[parent])
+                path[parent] = filterfalse(is_placed, parents[parent])
     return tuple(order)
 
 

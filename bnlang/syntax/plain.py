@@ -53,7 +53,7 @@ class _Reading:
         self.settings: dict[str, Any] = {}
         self.questions: list[Question | Assert] = []
         self._states: dict[str, tuple[str, ...]] = {}  # by their text: most variables share theirs with others
-        self._bulk = BulkDecoder()
+        self._bulk, self._plain_rows = BulkDecoder(), language().plain_rows.match
 
     def read(self) -> None:
         text = self.source.plain
@@ -114,38 +114,32 @@ class _Reading:
             )
 
     def _table(self, found: re.Match[str]) -> int:
-        child, fixed = self.variables[found["child"]], bool(found["fixed"])
-        names = tuple(found["parents"].split(", ")) if found["parents"] else ()
-        parents = [self.variables[name] for name in names]
-        shape = [len(parent.states) for parent in parents]
-        _require(child.name not in self.tables and len({*names}) == len(names) and all(shape))
-        check_table_size(child.name, [*shape, len(child.states) or 1])
-        if found["cell"]:
-            rows, end = f"\nelse: {found['cell']}", found.end()
-            _require(_rows_end(f"{rows}\n", 0))
+        name, given, cell, fixed = found.group("child", "parents", "cell", "fixed")
+        names, child, text = tuple(given.split(", ")) if given else (), self.variables[name], self.source.plain
+        parents = [*map(self.variables.__getitem__, names)]
+        shape, end = [len(parent.states) for parent in parents], found.end()
+        if cell:
+            rows = f"\nelse: {cell}"
+            is_whole = bool(self._plain_rows(f"{rows}\n"))
         else:
-            end = _rows_end(self.source.plain, found.end())
-            rows = self.source.plain[found.end() : end]
-            _require(rows and names and self.source.plain[end : end + 3] in ("\n}", "\n}\n"))
-            end += 2
+            while more := self._plain_rows(text, end):
+                end = more.end()
+            rows = text[found.end() : end]
+            is_whole, end = bool(rows and names) and text[end : end + 3] in ("\n}", "\n}\n"), end + 2
+        _require(is_whole and name not in self.tables and len({*names}) == len(names) and all(shape))
+        check_table_size(name, [*shape, len(child.states) or 1])
         fields = self._bulk.decode(rows, child, parents)
         if fields is None:
             raise ValueError
-        if child.is_real:
+        if not child.states:
             mean, slopes, cov, n = fields
             _require(not fixed or np.isnan(n).all())
-            self.tables[child.name] = GaussianTable((child.name,), names, (), mean, slopes, cov, n, fixed)
+            self.tables[child.name] = GaussianTable((child.name,), names, (), mean, slopes, cov, n, bool(fixed))
         else:
             values, counted = fields
             _require(not (fixed and counted))
-            self.tables[child.name] = DiscreteTable((child.name,), names, values, bool(counted), fixed)
+            self.tables[child.name] = DiscreteTable((child.name,), names, values, bool(counted), bool(fixed))
         return end
-
-
-def _rows_end(text: str, position: int) -> int:
-    while rows := language().plain_rows.match(text, position):
-        position = rows.end()
-    return position
 
 
 def _require(condition: object) -> None:

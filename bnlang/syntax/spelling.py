@@ -9,7 +9,7 @@ _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 
 def spell(label: str) -> str:
     """A state, or a name that is no number."""
-    return label if _PLAIN_NUMBER.fullmatch(label) else spell_name(label)
+    return label if label < ":" and _PLAIN_NUMBER.fullmatch(label) else spell_name(label)
 
 
 def spell_name(name: str) -> str:
