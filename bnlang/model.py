@@ -224,8 +224,10 @@ class Model:
 
     def predict_proba(self, data: Any, target: str, *, unknown: str = "error", **reading: Any) -> np.ndarray:
         """The target's distribution for each row, as an array of rows by states."""
-        from bnlang.learning.prediction import predict_proba
+        from bnlang.learning.prediction import predict_proba, quick_proba
 
+        if unknown == "error" and not reading and (quick := quick_proba(self.engine, data, target)) is not None:
+            return quick
         return predict_proba(self.engine, arguments.source(data, **reading), target, unknown)
 
     def predict(self, data: Any, target: str, *, unknown: str = "error", **reading: Any) -> np.ndarray:

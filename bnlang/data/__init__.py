@@ -5,6 +5,7 @@ Each of the `origins` yields chunks of stored cells. A `source` joins origins an
 """
 
 from bnlang.data.arrays import labelled, to_array
+from bnlang.data.coding import plain_code
 from bnlang.data.dataset import Batch, Dataset, describe_missing
 from bnlang.data.opening import matrix_source, open_source
 from bnlang.data.settling.histograms import Histogram
@@ -26,6 +27,7 @@ __all__ = [
     "labelled",
     "matrix_source",
     "open_source",
+    "plain_code",
     "quantile_cuts",
     "settle",
     "to_array",

@@ -6,6 +6,7 @@ import sys
 from bisect import bisect_right
 from collections import Counter
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,20 +22,25 @@ MISSING, UNKNOWN, INVALID = -1, -2, -3  # only an unknown label may be taken for
 
 ANY_UNKNOWN = "unknown"  # unknown labels are counted as one spelling, since there may be no end of them
 
+_DISCRETE, _LARGEST = Kind.DISCRETE, sys.float_info.max  # looked up for each cell of a lone row
+
 Missing = Counter[tuple[str, str]]  # cells, by variable and spelling
 
 
 def as_it_stands(variable: Variable, cells: Cells) -> np.ndarray | None:
     """A column that needs no `Coder`: numbers that are known to be finite, or one plain number or state."""
-    form = type(cells)
-    if form is str or (form is int and variable.kind is Kind.DISCRETE):
-        code = variable.positions.get(str(cells))
-        return None if code is None else np.array([code])
-    if variable.kind is Kind.DISCRETE:
-        return None
-    if (form is float or form is int) and abs(cells) <= sys.float_info.max:
-        return np.array([bisect_right(variable.cuts, cells) if variable.states else float(cells)])
-    return cells.values if form is Finite and variable.is_real else None
+    if type(cells) is Finite:
+        return cells.values if variable.is_real else None
+    code = plain_code(variable, cells)
+    return None if code is None else np.array([code])
+
+
+def plain_code(variable: Variable, cell: Any) -> float | None:
+    """A state as it is spelled, or a finite number, as the engine takes it. None for any other cell."""
+    form = type(cell)
+    if variable.kind is not _DISCRETE and (form is float or form is int) and abs(cell) <= _LARGEST:
+        return bisect_right(variable.cuts, cell) if variable.states else float(cell)
+    return variable.positions.get(str(cell)) if form is str or (form is int and variable.kind is _DISCRETE) else None
 
 
 class Coder:

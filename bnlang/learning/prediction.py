@@ -5,11 +5,12 @@ from __future__ import annotations
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from bnlang.data import Batch, Dataset, Source, describe_missing, labelled, to_array
+from bnlang.data import Batch, Dataset, Source, describe_missing, labelled, plain_code, to_array
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, clipped, listing
 from bnlang.inference import Engine
 from bnlang.inference.rows import prediction
@@ -18,6 +19,19 @@ from bnlang.reporting import notes
 
 _ANSWER_CELLS = 2**20  # the probabilities that are held at once, however many states the target has
 _TIE = 1e-12  # answers this close differ by rounding alone
+
+
+def quick_proba(engine: Engine, data: Any, target: Any) -> np.ndarray | None:
+    """One row with the least ado: a dict with a list of one plain cell for each other variable, and nothing else."""
+    variables = engine.network.variables
+    if type(data) is not dict or not 0 < len(data) == len(variables) - 1 or {*map(type, data.values())} != {list}:
+        return None
+    try:
+        codes = [plain_code(variables[name], cell) for name, (cell,) in data.items()]
+        is_plain = variables[target].states and target not in data and None not in codes
+    except (KeyError, TypeError, ValueError):
+        return None
+    return prediction.lone_posterior(engine, target, tuple(data), codes) if is_plain else None
 
 
 def predict_proba(engine: Engine, source: Source, target: str, unknown: str = "error") -> np.ndarray:

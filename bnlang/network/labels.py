@@ -21,6 +21,8 @@ def canonical_label(value: object) -> str:
     """The one spelling that a state shares with its equals: `0` for 0, 0.0 and "0.0"; `true` for True."""
     if type(value) is str and value.isascii() and value.isidentifier():
         return value
+    if type(value) is float:
+        return number_label(value)
     if isinstance(value, BOOLEANS):
         return "true" if value else "false"
     text = normal_name(str(value))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bnlang.data import Source, matrix_source, open_source, settle
-from bnlang.errors import DataError
+from bnlang.errors import DataError, ImpossibleEvidence
+from bnlang.inference import Engine
+from bnlang.inference.rows.prediction import lone_posterior, posteriors
 from bnlang.network import Kind, Network, Variable
 from bnlang.network.labels import normal_name
 from bnlang.sklearn import checks
@@ -70,17 +73,24 @@ class Shortcut:
 
     def __init__(self, network: Network, names: list[str]) -> None:
         features = [network.variables.get(name, Variable(name)) for name in names]
-        self._names, self._all_real = names, all(feature.is_real for feature in features)
+        self._names, self._all_real = tuple(names), all(feature.is_real for feature in features)
         self._code_limits = np.array([len(feature.states) * _has_codes_as_states(feature) for feature in features])
 
-    def columns(self, X: Any) -> dict[str, np.ndarray] | None:
+    def posteriors(self, engine: Engine, target: str, X: Any) -> np.ndarray | None:
+        """None if the rows must go the long way, which also names one that is impossible."""
         if len(X) > _FEW_ROWS or not (self._all_real or self._code_limits.all()):
             return None
-        cells = np.asarray(X)
-        if self._all_real and cells.dtype.kind == "f" and not np.isinf(cells).any():
-            return dict(zip(self._names, cells.astype(float, copy=False).T))
-        if cells.dtype.kind == "i" and ((cells >= 0) & (cells < self._code_limits)).all():
-            return dict(zip(self._names, cells.T))
+        cells, has_gaps = np.asarray(X), False
+        if self._all_real and cells.dtype.kind == "f":
+            cells = cells.astype(float, copy=False)
+            if (has_gaps := np.count_nonzero(np.isfinite(cells)) < cells.size) and np.isinf(cells).any():
+                return None
+        elif not (cells.dtype.kind == "i" and ((cells >= 0) & (cells < self._code_limits)).all()):
+            return None
+        if len(cells) == 1 and not has_gaps:
+            return lone_posterior(engine, target, self._names, cells[0].tolist())
+        with suppress(ImpossibleEvidence):
+            return posteriors(engine, target, dict(zip(self._names, cells.T)), len(cells))
         return None
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Self
 
@@ -14,8 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from bnlang.constructors import discover
-from bnlang.errors import DataError, ImpossibleEvidence, listing
-from bnlang.inference.rows.prediction import posteriors
+from bnlang.errors import DataError, listing
 from bnlang.model import Model
 from bnlang.network import DiscreteTable, Network, Variable
 from bnlang.network.labels import canonical_label
@@ -97,9 +95,8 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         X = checks.features(self, X, reset=False)
         if len(self.model_.variables) == 1:  # no feature was worth keeping
             return np.tile(self.model_.table(self.target_), (len(X), 1))
-        if (columns := self._shortcut.columns(X)) is not None:
-            with suppress(ImpossibleEvidence):  # the long way names the row
-                return posteriors(self.model_.engine, self.target_, columns, len(X))
+        if (found := self._shortcut.posteriors(self.model_.engine, self.target_, X)) is not None:
+            return found
         source = self._names.source(X, {})
         try:
             return self.model_.predict_proba(source, self.target_)

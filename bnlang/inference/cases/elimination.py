@@ -173,10 +173,11 @@ class Elimination:
         slots = _sliced(self.factors, self.plan, evidence)
         in_logs, log_scale = arithmetic.in_logs, evidence.log_scale
         if in_logs:
-            slots[: len(self.factors)] = map(logs_of, slots[: len(self.factors)])
+            with np.errstate(divide="ignore"):
+                slots[: len(self.factors)] = map(np.log, slots[: len(self.factors)])
         for slot, likelihood in enumerate(self.likelihoods, len(self.owners)):
             logs, largest = measurements.scaled_logs(likelihood, evidence.states, evidence.values, 1)
-            logs = logs[..., 0] + (extra or {}).get(slot, 0)
+            logs = logs[..., 0] + extra[slot] if extra and slot in extra else logs[..., 0]
             slots[slot] = logs if in_logs else np.exp(logs)
             log_scale += float(largest[0])
         for variable, logs in evidence.weights.items():

@@ -121,6 +121,7 @@ class Group:
         self.tables = tables
         self.centres = lowered.centres
         self.reals = "".join(dict.fromkeys("".join(table.reals for table in tables)))
+        self._members = tuple(self.reals)  # quicker to walk than a string
         switches = dict.fromkeys("".join(table.switches for table in tables))
         self.known_switches = "".join(switch for switch in switches if switch in known_states)
         self.scope = "".join(switch for switch in switches if switch not in known_states)
@@ -147,7 +148,7 @@ class Group:
 
     def centred(self, values: Mapping[str, Any], rows: int) -> np.ndarray:
         """(reals, rows) about the centres, with NaN for what is not observed."""
-        known = [values[real] for real in self.reals if real in values]
+        known = [values[real] for real in self._members if real in values]
         if len(known) == len(self.reals):
             return centred(known, self._centres, rows)
         observed = np.full((len(self.reals), rows), np.nan)
@@ -167,12 +168,11 @@ class Group:
         logs = np.zeros((self.configurations, centred.shape[1]))
         pending: list[Any] = []
         for table, columns in zip(self.tables, self.columns):
-            index = self.index(table, states)
-            weights = table.weights if table.switches == self.scope else table.weights[index]
-            weights = weights.reshape(-1, *weights.shape[-2:])
+            index = ... if table.switches == self.scope else self.index(table, states)
+            weights = table.weights[index].reshape(-1, *table.weights.shape[-2:])
             residuals = (weights.reshape(-1, len(table.reals)) @ centred[columns]).reshape(*weights.shape[:2], -1)
-            residuals += table.bias[index][..., None]
-            logs += table.log_scales[index].sum(-1)[..., None]
+            residuals += table.bias[index].reshape(len(weights), -1, 1)
+            logs += np.add.reduce(table.log_scales[index].reshape(len(weights), -1), 1, keepdims=True)
             if has_gaps and len(hidden := np.flatnonzero(gaps[columns])):
                 everywhere = (np.broadcast_to(a, (len(logs), *a.shape[1:])) for a in (weights[..., hidden], residuals))
                 pending.append(("".join([table.reals[column] for column in hidden]), *everywhere))

@@ -5,7 +5,8 @@ Columns hold states' indices, with -1 for a missing cell, or floats, with NaN. A
 
 from __future__ import annotations
 
-from contextlib import suppress
+from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from bnlang.inference.answers.distributions import joint
 from bnlang.inference.cases.possibility import support
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
-from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning.pruning import ancestry, connected
 from bnlang.inference.rows.batches import Batch, Pattern, by_symbol
 from bnlang.inference.rows.chunks import Chunk, Columns
@@ -24,12 +24,15 @@ _CHECK_EFFORT = 1 / 16  # a row costs so much less in bits that a long search or
 
 def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.ndarray:
     """(rows, states). The target's own column is no evidence."""
+    if count == 1:
+        row = {name: column.item() for name, column in columns.items() if name != target}
+        variables = engine.network.variables
+        row = {name: cell for name, cell in row.items() if cell >= 0 or (cell < 0 and variables[name].is_real)}
+        if (lone := lone_posterior(engine, target, tuple(row), list(row.values()))) is not None:
+            return lone
     symbol = engine.lowered.symbols[target]
     cells = by_symbol(engine.lowered, columns)
     cells.pop(symbol, None)
-    if count == 1:
-        with suppress(ImpossibleEvidence):  # the batch will say which row
-            return joint(engine, symbol, _as_evidence(engine.lowered, cells))[None]
     found = np.empty((count, engine.lowered.sizes[symbol]))
 
     def finish(chunk: Chunk, rows: slice) -> None:
@@ -43,6 +46,20 @@ def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.
     if count:
         list(_for_target(engine, symbol, cells, count).map(cells, count, finish))
     return found
+
+
+def lone_posterior(engine: Engine, target: str, names: tuple[str, ...], cells: list[Any]) -> np.ndarray | None:
+    """(1, states) for one row with no gaps, which is quicker as a plain question. None if it is impossible."""
+    lowered, key = engine.lowered, (lone_posterior, names)
+    if not (kinds := engine.compiled.get(key)):
+        symbols = [lowered.symbols[name] for name in names]
+        masks = [[symbol in kind for symbol in symbols] for kind in (lowered.sizes, lowered.reals)]
+        kinds = engine.keep(key, [(list(compress(symbols, mask)), mask) for mask in masks], 50 * len(names) + 500)
+    states, values = [dict(zip(symbols, compress(cells, mask))) for symbols, mask in kinds]
+    try:
+        return joint(engine, lowered.symbols[target], Evidence(states, values))[None]
+    except ImpossibleEvidence:
+        return None
 
 
 def log_likelihoods(engine: Engine, columns: Columns, count: int) -> np.ndarray:
@@ -59,19 +76,6 @@ def require_possible(logs: np.ndarray, rows: slice) -> None:
         error = ImpossibleEvidence("this row is impossible: the model gives it probability 0")
         error.row = rows.start + int(logs.argmin())
         raise error
-
-
-def _as_evidence(lowered: Lowered, cells: Columns) -> Evidence:
-    """One row is quicker as a plain question, which slices its tables and gathers nothing."""
-    states, values = {}, {}
-    for symbol, column in cells.items():
-        cell = column.item()
-        if symbol in lowered.reals:
-            if cell == cell:
-                values[symbol] = cell
-        elif cell >= 0 and symbol in lowered.sizes:
-            states[symbol] = cell
-    return Evidence(states, values)
 
 
 def _for_target(engine: Engine, target: str, cells: Columns, count: int) -> Batch:
