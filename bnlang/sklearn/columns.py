@@ -83,7 +83,7 @@ class Shortcut:
         cells, has_gaps = np.asarray(X), False
         if self._all_real and cells.dtype.kind == "f":
             cells = cells.astype(float, copy=False)
-            if (has_gaps := np.count_nonzero(np.isfinite(cells)) < cells.size) and np.isinf(cells).any():
+            if (has_gaps := not np.isfinite(cells).all()) and np.isinf(cells).any():
                 return None
         elif not (cells.dtype.kind == "i" and ((cells >= 0) & (cells < self._code_limits)).all()):
             return None

@@ -109,3 +109,20 @@ def test_one_impossible_row_among_many_is_found_in_a_pruned_part(row):
     rows["v0"][row] = "n"
     with pytest.raises(bnlang.ImpossibleEvidence, match=f"row {row}:"):
         model.predict_proba(rows, "v7")
+
+
+def test_events_and_explanations_after_the_first_question():
+    for seed in range(6):
+        model, rng = unsure(seed, 30)
+        for _ in range(12):
+            target, seen = question(model, rng, 4)
+            expected, state = joint(model, target, seen), model.variables[target].states[0]
+            if not expected.any():
+                with pytest.raises(bnlang.ImpossibleEvidence):
+                    model.probability({target: state}, seen)
+                continue
+            assert model.probability({target: state}, seen).value == approx(expected[0] / expected.sum())
+            assert not seen or model.probability(seen, seen).value == 1
+            if expected.all() and len(expected) > 1:
+                odds = math.log(expected[0] / expected[1:].sum())
+                assert model.explain({target: state}, seen).posterior == approx(odds)

@@ -13,6 +13,8 @@ from bnlang.inference.cases.elimination import Elimination
 from bnlang.inference.cases.questions import prepared
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence, logs_of
+from bnlang.inference.running.execution import TRUSTED
+from bnlang.inference.whole.choice import junction_tree, pays
 from bnlang.queries import DecideQuery, ExplainQuery, Finding, InformationQuery, Observed
 from bnlang.results import Decision, Explanation, Information
 
@@ -94,6 +96,9 @@ def discrete_symbol(engine: Engine, name: str, asker: str) -> str:
 def _log_posterior(engine: Engine, target: str, findings: tuple[Finding, ...]) -> np.ndarray:
     """Up to a constant, and right for every state, however unlikely."""
     evidence = Evidence.of(engine.lowered, findings)
+    tree, engine.expects_more = pays(engine) and junction_tree(engine, evidence), True
+    if tree and (values := tree.joint(target, evidence.states)).min() > TRUSTED and target not in evidence.states:
+        return np.log(values)
     question, elimination = prepared(engine, target, evidence)
     outcome = elimination.run(evidence, np.min)
     question.require_possible(evidence, outcome)

@@ -17,12 +17,11 @@ from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning.plan import check_memory
 from bnlang.inference.reals.gaussians import Solution
 from bnlang.inference.running.execution import TRUSTED, normalised
-from bnlang.inference.whole.choice import junction_tree, standing
+from bnlang.inference.whole.choice import junction_tree, pays, standing
 from bnlang.queries import DistributionQuery
 from bnlang.results import Distribution, RealDistribution
 
 _MOST_AXES = 50
-_FEW_VARIABLES = 500  # in a larger network one target's share is so small that a plan of its own is quicker
 
 
 def quick_posterior(engine: Engine, name: Any, labels: Any) -> Distribution | None:
@@ -79,8 +78,7 @@ def mixture(
 def _conditional(engine: Engine, targets: str, evidence: Evidence, given: int = 0) -> np.ndarray:
     """By the first that suits: a folded plan, the whole network compiled, or a plan for this question."""
     states = evidence.states
-    is_single = len(targets) == 1 and not given and targets not in states
-    may_compile = is_single and engine.expects_more and len(engine.lowered.sizes) <= _FEW_VARIABLES
+    may_compile = len(targets) == 1 and not given and targets not in states and pays(engine)
     tree = junction_tree(engine, evidence) if may_compile else None
     found = None if tree and tree.rivals_folding else reused(engine, targets, evidence)
     if may_compile and not found:

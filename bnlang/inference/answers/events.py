@@ -12,7 +12,9 @@ from bnlang.inference.cases.questions import Question
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence, logs_of
 from bnlang.inference.reals.gaussians import HALF_LOG_TAU
-from bnlang.queries import EventQuery, Observed, Tail
+from bnlang.inference.running.execution import TRUSTED
+from bnlang.inference.whole.choice import junction_tree, pays
+from bnlang.queries import Event, EventQuery, Observed, Tail
 from bnlang.results import Probability
 
 Bounds = dict[str, tuple[float, float]]
@@ -28,6 +30,8 @@ def probability(engine: Engine, query: EventQuery) -> Probability:
     for part in measured:
         if lowered.symbols[part.variable] in evidence.values or lowered.symbols[part.variable] in lowered.constants:
             raise BnError(f"{part.variable} has just one value here, so it has no density", "ask for its mean instead")
+    if (found := _by_tree(engine, evidence, query.event)) is not None:
+        return found
     question = Question(engine, lowered.spell(tuple(dict.fromkeys(part.variable for part in query.event))), evidence)
     whole = Elimination(engine, question.owners, evidence).run(evidence) if query.evidence else None
     question.require_possible(evidence, whole)
@@ -39,6 +43,21 @@ def probability(engine: Engine, query: EventQuery) -> Probability:
     elimination = Elimination(engine, question.owners, both)
     value, log = _ratio(elimination.run(both, extra=_tails(elimination, both, bounds)), whole)
     return Probability(value, log, True) if measured else Probability(min(value, 1.0), min(log, 0.0))
+
+
+def _by_tree(engine: Engine, evidence: Evidence, event: Event) -> Probability | None:
+    """If the network is narrow, all that is said is states, and the event is not too rare for plain numbers."""
+    tree, engine.expects_more = pays(engine) and junction_tree(engine, evidence), True
+    if not tree:
+        return None
+    both, symbols = dict(evidence.states), engine.lowered.symbols
+    for part in event:
+        if not isinstance(part, Observed) or both.setdefault(symbols[part.variable], int(part.value)) != part.value:
+            return None
+    if (total := tree.total(both)) <= TRUSTED:
+        return None
+    value = min(float(total / tree.total(evidence.states)), 1.0)
+    return Probability(value, math.log(value))
 
 
 def _ratio(part: Outcome, whole: Outcome | None) -> tuple[float, float]:

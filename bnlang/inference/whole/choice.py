@@ -8,6 +8,7 @@ from bnlang.inference.whole.junction_tree import JunctionTree
 from bnlang.inference.whole.standing import Standing
 
 _MOST_VARIABLES = 2000
+_FEW_VARIABLES = 500  # in a larger network such a question's share is so small that a plan of its own is quicker
 _BYTES_A_CELL = 64  # more than either form takes for each cell of the network's elimination
 
 
@@ -20,6 +21,11 @@ def junction_tree(engine: Engine, evidence: Evidence) -> JunctionTree | None:
     except KeyError:
         tree = JunctionTree.of(engine, engine.max_memory // _BYTES_A_CELL) if _fits(engine) else None
         return engine.keep(JunctionTree, tree, 0)
+
+
+def pays(engine: Engine) -> bool:
+    """Whether to compile for questions about a few variables. A command's only question would not repay it."""
+    return engine.expects_more and len(engine.lowered.sizes) <= _FEW_VARIABLES
 
 
 def standing(engine: Engine, evidence: Evidence, most_cells: int = 150_000) -> Standing | None:

@@ -56,8 +56,8 @@ class Clique:
             product *= values[tuple(map(states.__getitem__, axes))]
         return product / np.maximum(product.sum(0), SMALLEST)
 
-    def extend(self, variable: str, factors: Iterable[Factor]) -> None:
-        joint = (self.distribution(variable, factors) * self.weights).T
+    def extend(self, variable: str, joint: np.ndarray) -> None:
+        """Take in a variable, by its joint distribution with the rows: (rows, states)."""
         rows, own = possible = joint.nonzero()
         self.states = {other: states[rows] for other, states in self.states.items()} | {variable: own}
         self.weights = joint[possible]
@@ -84,9 +84,12 @@ class Cliques:
         run(plan, slots, frees=False)
         for slot, variable in reversed(plan.eliminated.items()):
             bucket = [(plan.scopes[one], slots[one]) for one in plan.steps[slot - plan.leaves][0]]
-            found._add(variable, plan.scopes[slot], bucket)
+            clique = found._room_for(variable, plan.scopes[slot])
+            joint = clique.distribution(variable, bucket) * clique.weights
+            found.rows += int(np.count_nonzero(joint)) - len(clique)
             if found.rows > most_rows:
                 return None
+            clique.extend(variable, joint.T)
         return found
 
     def home(self, variable: str) -> int:
@@ -98,15 +101,14 @@ class Cliques:
         fitting = [index for index in self._holders[variables[:1]] if members[index].states.keys() >= wanted]
         return min(fitting, key=lambda index: len(members[index]))
 
-    def _add(self, variable: str, given: str, factors: list[Factor]) -> None:
+    def _room_for(self, variable: str, given: str) -> Clique:
+        """A clique that holds the `given` variables: a new one, unless one holds no others or would stay small."""
         clique = self.members[index := self._smallest(given)]
         if len(clique) * clique.sizes[variable] > _MERGED_ROWS and len(given) < len(clique.states):
             clique, index = clique.branch(index, given), len(self.members)
             self.members.append(clique)
             for shared in ["", *given]:
                 self._holders[shared].append(index)
-        else:
-            self.rows -= len(clique)
+            self.rows += len(clique)
         self._holders[variable] = [index]
-        clique.extend(variable, factors)
-        self.rows += len(clique)
+        return clique

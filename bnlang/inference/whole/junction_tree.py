@@ -17,6 +17,7 @@ from bnlang.inference.running.execution import TRUSTED
 from bnlang.inference.whole.cliques import SMALLEST, Clique, Cliques
 
 _MOST_CELLS = 2**23  # in the elimination that finds the cliques, and in the variables' tables over their rows
+_MOST_STATES = 128  # a variable's table has a row for each, so it grows as their square
 _MOST_ROWS, _MORE_EACH = 50_000, 100  # and for each variable. Past that, a plan gains more by pruning and by BLAS
 
 Pool = Callable[[np.ndarray, np.ndarray, int], np.ndarray]  # values into so many groups, as numpy.bincount does it
@@ -50,7 +51,7 @@ class JunctionTree:
     def of(cls, engine: Engine, most_cells: int) -> JunctionTree | None:
         """None if the network is not narrow enough."""
         sizes, most_cells = engine.lowered.sizes, min(most_cells, _MOST_CELLS)
-        if not engine.tree or engine.tree.cost > most_cells:
+        if not engine.tree or engine.tree.cost > most_cells or max(sizes.values()) > _MOST_STATES:
             return None
         found = Cliques.of(engine.lowered, engine.tree.order, engine.shapes, _MOST_ROWS + _MORE_EACH * len(sizes))
         if found is None:
