@@ -7,12 +7,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 _LANE = 255  # the rows that one byte can count
 _MAX_FLAGS = 2**27
+_WORDS_AT_ONCE = 2**17
 
 
 class Counts(NamedTuple):
@@ -46,7 +48,7 @@ class Counter:
         else:
             occurring, counts = self._one_by_one(self._keys(family), candidates)
         configuration, state = np.divmod(occurring, states)
-        totals = np.add.reduceat(counts, configuration.searchsorted(np.unique(configuration)))
+        totals = np.add.reduceat(counts, _firsts(configuration))
         margin = np.bincount(state, counts[:, : sizes[0]].sum(1))
         return Counts(counts, totals, margin[state] / margin.sum(), starts, sizes * (cells / states), states, work)
 
@@ -86,25 +88,31 @@ class _Flags:
         self._later = np.delete(np.arange(len(flags)), self.starts)
         self._bits = np.packbits(flags, axis=1).view(np.uint64)  # (states, words of rows)
         self._later_bits, self._margin = self._bits[self._later], _ones(self._bits)
-        lanes = np.zeros((self._rows, -(-len(self._later) // 8) * 8), bool)
-        lanes[:, : len(self._later)] = flags[self._later, : self._rows].T
-        self._bytes = lanes.view(np.uint64)  # (rows, words of states)
+        self._words = -(-len(self._later) // 8)
+
+    @cached_property
+    def _bytes(self) -> np.ndarray:
+        """(rows, words of states). A search among few variables never needs it."""
+        lanes = np.zeros((self._rows, 8 * self._words), np.uint8)
+        lanes[:, : len(self._later)] = np.unpackbits(self._later_bits.view(np.uint8), 1, self._rows).T
+        return lanes.view(np.uint64)
 
     def bit_work(self, cells: int) -> int:
         return cells * (self._later_bits.size + self._bits.shape[1] + 5_000)
 
     def byte_work(self, cells: int) -> int:
-        return (8 + self._bytes.shape[1]) * (self._rows + 64 * min(cells, self._rows)) + 100_000
+        return (8 + self._words) * (self._rows + 64 * min(cells, self._rows)) + 100_000
 
     def by_bits(self, family: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
         """The configurations that occur, and all states' counts in each. For few: intersect their sets of rows."""
-        sets, *others = (self._bits[self.starts[column] : self._ends[column]] for column in family)
-        for states in others:
+        sets, *later = (self._bits[self.starts[column] : self._ends[column]] for column in family)
+        for states in later:
             sets = (sets[:, None] & states).reshape(-1, sets.shape[1])
         lengths = _ones(sets)
         occurring, commonest = lengths.nonzero()[0], lengths.argmax()
-        counts = [_ones(self._later_bits & sets[key]) for key in occurring if key != commonest]
-        return occurring, self._completed(np.array(counts), lengths[occurring])
+        others, step = sets[occurring[occurring != commonest], None], _WORDS_AT_ONCE // (self._later_bits.size + 1) + 1
+        counts = [_ones(self._later_bits & others[start : start + step]) for start in range(0, len(others) or 1, step)]
+        return occurring, self._completed(np.concatenate(counts), lengths[occurring])
 
     def by_bytes(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For many: sort the rows by configuration and add them up, eight states to a word."""
@@ -114,19 +122,27 @@ class _Flags:
         order = np.concatenate([order[:start], order[start + lengths[commonest] :]])
         others = lengths[occurring[occurring != commonest]]
         firsts = others.cumsum() - others
-        cuts = np.union1d(firsts, np.arange(0, len(order), _LANE))
+        cuts = np.sort(np.concatenate([firsts, np.arange(0, len(order), _LANE)]))
+        cuts = cuts[_firsts(cuts)]
         pieces = np.add.reduceat(self._bytes.take(order, axis=0), cuts).view(np.uint8)[:, : len(self._later)]
         counts = np.add.reduceat(pieces.astype(np.int32), cuts.searchsorted(firsts), dtype=np.int32)
         return occurring, self._completed(counts, lengths[occurring])
 
     def _completed(self, counted: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         counts, commonest = np.zeros((len(lengths), len(self._margin))), lengths.argmax()
-        counts[:commonest, self._later] = counted[:commonest].reshape(commonest, len(self._later))
-        counts[commonest + 1 :, self._later] = counted[commonest:].reshape(len(counted) - commonest, len(self._later))
+        counts[:commonest, self._later] = counted[:commonest]
+        counts[commonest + 1 :, self._later] = counted[commonest:]
         counts[:, self.starts] = lengths[:, None] - np.add.reduceat(counts, self.starts, axis=1)
         counts[commonest] += self._margin - counts.sum(0)
         return counts
 
 
+def _firsts(ascending: np.ndarray) -> np.ndarray:
+    """Where each distinct value first stands."""
+    is_first = np.ones(len(ascending), bool)
+    np.not_equal(ascending[1:], ascending[:-1], out=is_first[1:])
+    return is_first.nonzero()[0]
+
+
 def _ones(bits: np.ndarray) -> np.ndarray:
-    return np.bitwise_count(bits).sum(-1, dtype=np.int32)
+    return np.add.reduce(np.bitwise_count(bits), -1, np.min_scalar_type(64 * bits.shape[-1]))
