@@ -14,9 +14,11 @@ from benchmarks.harness import Bench, Rows, agree, clock
 from bnlang.sklearn import BayesClassifier
 
 
-def contests(rng: np.random.Generator, cells: int) -> Iterator[tuple[str, Any, Any, np.ndarray, np.ndarray]]:
-    """A name, both estimators, and their data."""
-    columns, classes = int(rng.integers(12, 40)), int(rng.integers(2, 6))
+def contests(
+    rng: np.random.Generator, cells: int, columns: int = 0
+) -> Iterator[tuple[str, Any, Any, np.ndarray, np.ndarray]]:
+    """A name, both estimators, and their data: by default, 12 to 39 columns."""
+    columns, classes = columns or int(rng.integers(12, 40)), int(rng.integers(2, 6))
     y = rng.integers(classes, size=cells // columns)
     real = rng.normal(size=(len(y), columns)) + rng.normal(0, 0.3, (classes, columns))[y]
     yield "GaussianNB", BayesClassifier(), GaussianNB(), real, y
@@ -34,14 +36,15 @@ def classify(bench: Bench) -> Rows:
 
 
 def one_row(bench: Bench) -> Rows:
-    """Seconds for predict_proba on one row, a new one each time."""
+    """Seconds for predict_proba on one row of 4, 30 and 200 features, a new one each time."""
 
     def one_by_one(estimator: Any, x: np.ndarray) -> None:
         for row in x:
             estimator.predict_proba(row[None])
 
-    for name, *both, x, y in contests(bench.rng, 100_000):
-        yield name, *(clock(3, one_by_one, estimator.fit(x, y), x[:1000])[0] / 1000 for estimator in both)
+    for columns in (4, 30, 200):
+        for name, *both, x, y in contests(bench.rng, 5000 * columns, columns):
+            yield f"{name}, {columns}", *(clock(3, one_by_one, one.fit(x, y), x[:1000])[0] / 1000 for one in both)
 
 
 def auto(bench: Bench) -> Rows:

@@ -80,6 +80,19 @@ def query(bench: Bench) -> Rows:
     return race(bench, "query", lambda model, target, evidence: model.posterior(target, evidence).values)
 
 
+def first(bench: Bench) -> Rows:
+    """A loaded model's first posterior, which compiles what later ones use, against one from a new engine."""
+    for network in bench.networks():
+        times = []
+        for target, evidence in bench.questions(network)[:5]:
+            ours, answer = clock(1, network.model.with_max_memory("2G").posterior, target, evidence)
+            kinds = gum.LazyPropagation, gum.VariableElimination
+            theirs = [clock(1, PeerEngine(network, kind, False, 1, "first"), target, evidence) for kind in kinds]
+            agree(answer.values, theirs[0][1])
+            times.append((ours, min(seconds for seconds, _ in theirs)))
+        yield network.name, *np.median(times, 0)
+
+
 def repeat(bench: Bench) -> Rows:
     """One posterior, with the same target and observed variables but new states each time."""
     return race(bench, "repeat", lambda model, target, evidence: model.posterior(target, evidence).values)
@@ -144,4 +157,4 @@ def wide(bench: Bench) -> Rows:
     return iter(())
 
 
-WORKLOADS = [query, repeat, marginals, batch, sample, reasoning, wide]
+WORKLOADS = [query, first, repeat, marginals, batch, sample, reasoning, wide]

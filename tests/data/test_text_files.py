@@ -39,6 +39,7 @@ FORMS = {
     "comments above": "# one, two\n# three\n" + CLEAN,
     "groups above": "Size,,Kind\n" + CLEAN,
     "empty rows": "\n" + CLEAN.replace("\n3", "\n\n,,\n  \n3") + ",,\n\n",
+    "many empty rows at the end": CLEAN + ",,\n" * 3000 + "\n" * 9000,
     "spaces": CLEAN.replace(",", " ,\xa0"),
     "all quoted": "\ufeff" + "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
     "spaces before quotes": CLEAN.replace(",perch", ', "perch"'),

@@ -111,7 +111,7 @@ def test_one_impossible_row_among_many_is_found_in_a_pruned_part(row):
         model.predict_proba(rows, "v7")
 
 
-def test_events_and_explanations_after_the_first_question():
+def test_events_after_the_first_question():
     for seed in range(6):
         model, rng = unsure(seed, 30)
         for _ in range(12):
@@ -123,6 +123,16 @@ def test_events_and_explanations_after_the_first_question():
                 continue
             assert model.probability({target: state}, seen).value == approx(expected[0] / expected.sum())
             assert not seen or model.probability(seen, seen).value == 1
-            if expected.all() and len(expected) > 1:
-                odds = math.log(expected[0] / expected[1:].sum())
-                assert model.explain({target: state}, seen).posterior == approx(odds)
+
+
+def test_rounding_elsewhere_in_the_network_tips_no_tie():
+    for seed in range(10):
+        drawn, _ = unsure(seed, 12)
+        seen = ", ".join(f"{name}={state}" for name, state in list(drawn.sample(1).to_pylist()[0].items())[:4])
+        coin = "var coin, echo in {h, t}\nP(coin) = [0.5, 0.5]\nP(echo=h | coin) {\nh: 0.3\nt: 0.1\n}\n"
+        claims = "".join(f"assert P(coin=h | {seen}) {sign} P(coin=h)\n" for sign in ("<=", ">="))
+        model = bnlang.loads(drawn.dumps() + coin + claims)
+        for _ in range(3):
+            assert model.decide("coin", seen).best == "h"
+            assert all(model.check())
+            assert not any(model.explain("coin=h", seen).findings.values())

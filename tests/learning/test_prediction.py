@@ -135,3 +135,39 @@ def test_what_is_unobserved_or_missing_is_reported(caplog):
 def test_mistakes(text, data, options, message):
     with pytest.raises(bnlang.BnError, match=message):
         bnlang.loads(text).predict(data, "k", **options)
+
+
+MIXED = """
+var k in {a, b}
+var word in {no, NA, "7"}
+var size in bins [2, 4]
+var x in real
+P(k) = [0.4, 0.6]
+P(word | k) {
+  a: [0, 0.3, 0.7]
+  b: [0, 0.8, 0.2]
+}
+P(size | k) {
+  a: [0.1, 0.3, 0.6]
+  b: [0.5, 0.3, 0.2]
+}
+P(x | k) {
+  a: normal(mean=-1, var=1)
+  b: normal(mean=2, var=3)
+}
+"""
+
+
+@pytest.mark.parametrize("word", ["NA", "7", 7, 7.0, " 7", None, "", "no", "other", True])
+@pytest.mark.parametrize(("size", "x"), [(2, -1.5), (3.5, 2), ("<2", "0.5"), (None, math.nan), (9, math.inf), (1, "z")])
+def test_a_lone_row_gets_what_it_gets_as_the_first_of_two(word, size, x):
+    def first(count):
+        try:
+            return bnlang.loads(MIXED).predict_proba(
+                {"x": [x] * count, "word": [word] * count, "size": [size] * count}, "k"
+            )[0]
+        except bnlang.BnError as error:
+            return str(error)
+
+    lone, paired = first(1), first(2)
+    assert lone == (paired if isinstance(paired, str) else pytest.approx(paired))

@@ -13,11 +13,10 @@ from bnlang.inference.cases.elimination import Elimination
 from bnlang.inference.cases.questions import prepared
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence, logs_of
-from bnlang.inference.running.execution import TRUSTED
-from bnlang.inference.whole.choice import junction_tree, pays
 from bnlang.queries import DecideQuery, ExplainQuery, Finding, InformationQuery, Observed
 from bnlang.results import Decision, Explanation, Information
 
+_TIE = 1e-13  # expected losses this close differ by rounding alone, and the first action wins
 _NOISE_BITS = 1e-14  # what rounding leaves of no information
 
 
@@ -33,7 +32,8 @@ def decision(engine: Engine, name: str, chances: np.ndarray) -> Decision:
     actions, losses = (
         (loss.actions, loss.costs @ chances) if loss else (engine.network.variables[name].states, 1 - chances)
     )
-    return Decision(actions[losses.argmin()], dict(zip(actions, losses.tolist())))
+    is_best = losses <= losses.min() + _TIE * (abs(loss.costs) @ chances if loss else 1)
+    return Decision(actions[is_best.argmax()], dict(zip(actions, losses.tolist())))
 
 
 def explain(engine: Engine, query: ExplainQuery) -> Explanation:
@@ -96,9 +96,6 @@ def discrete_symbol(engine: Engine, name: str, asker: str) -> str:
 def _log_posterior(engine: Engine, target: str, findings: tuple[Finding, ...]) -> np.ndarray:
     """Up to a constant, and right for every state, however unlikely."""
     evidence = Evidence.of(engine.lowered, findings)
-    tree, engine.expects_more = pays(engine) and junction_tree(engine, evidence), True
-    if tree and (values := tree.joint(target, evidence.states)).min() > TRUSTED and target not in evidence.states:
-        return np.log(values)
     question, elimination = prepared(engine, target, evidence)
     outcome = elimination.run(evidence, np.min)
     question.require_possible(evidence, outcome)

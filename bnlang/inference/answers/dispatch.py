@@ -66,8 +66,17 @@ def _claim(engine: Engine, claim: queries.IndependenceClaim) -> Verdict:
     return Verdict(found.value == claim.expected, claim.place, (found,))
 
 
+def _side(engine: Engine, query: queries.EventQuery) -> Probability:
+    """Pruned, since the rounding of a whole network could tip a comparison of equals."""
+    from bnlang.inference.answers.events import pruned_probability
+
+    found = pruned_probability(engine, query)
+    found.title = query.text
+    return found
+
+
 def _compare(engine: Engine, comparison: queries.Comparison) -> Verdict:
-    sides = [answer(engine, side) if isinstance(side, tuple) else side for side in (comparison.left, comparison.right)]
+    sides = [_side(engine, side) if isinstance(side, tuple) else side for side in (comparison.left, comparison.right)]
     found = tuple(side for side in sides if isinstance(side, Probability))
     left, right = map(float, sides)
     slack = _ROUNDING * max(abs(left), abs(right))

@@ -14,13 +14,20 @@ from bnlang.inference.evidence import Evidence, logs_of
 from bnlang.inference.reals.gaussians import HALF_LOG_TAU
 from bnlang.inference.running.execution import TRUSTED
 from bnlang.inference.whole.choice import junction_tree, pays
-from bnlang.queries import Event, EventQuery, Observed, Tail
+from bnlang.queries import EventQuery, Observed, Tail
 from bnlang.results import Probability
 
 Bounds = dict[str, tuple[float, float]]
 
 
 def probability(engine: Engine, query: EventQuery) -> Probability:
+    found = _by_tree(engine, query) if pays(engine) else None
+    engine.expects_more = True
+    return pruned_probability(engine, query) if found is None else found
+
+
+def pruned_probability(engine: Engine, query: EventQuery) -> Probability:
+    """By plans of its own, in which evidence that is irrelevant changes no bit."""
     lowered = engine.lowered
     evidence = Evidence.of(lowered, query.evidence)
     findings = tuple(part for part in query.event if not isinstance(part, Tail))
@@ -30,8 +37,6 @@ def probability(engine: Engine, query: EventQuery) -> Probability:
     for part in measured:
         if lowered.symbols[part.variable] in evidence.values or lowered.symbols[part.variable] in lowered.constants:
             raise BnError(f"{part.variable} has just one value here, so it has no density", "ask for its mean instead")
-    if (found := _by_tree(engine, evidence, query.event)) is not None:
-        return found
     question = Question(engine, lowered.spell(tuple(dict.fromkeys(part.variable for part in query.event))), evidence)
     whole = Elimination(engine, question.owners, evidence).run(evidence) if query.evidence else None
     question.require_possible(evidence, whole)
@@ -45,13 +50,13 @@ def probability(engine: Engine, query: EventQuery) -> Probability:
     return Probability(value, log, True) if measured else Probability(min(value, 1.0), min(log, 0.0))
 
 
-def _by_tree(engine: Engine, evidence: Evidence, event: Event) -> Probability | None:
+def _by_tree(engine: Engine, query: EventQuery) -> Probability | None:
     """If the network is narrow, all that is said is states, and the event is not too rare for plain numbers."""
-    tree, engine.expects_more = pays(engine) and junction_tree(engine, evidence), True
-    if not tree:
+    evidence = Evidence.of(engine.lowered, query.evidence)
+    if not (tree := junction_tree(engine, evidence)):
         return None
     both, symbols = dict(evidence.states), engine.lowered.symbols
-    for part in event:
+    for part in query.event:
         if not isinstance(part, Observed) or both.setdefault(symbols[part.variable], int(part.value)) != part.value:
             return None
     if (total := tree.total(both)) <= TRUSTED:

@@ -50,7 +50,7 @@ def _planned(engine: Engine, targets: str, evidence: Evidence) -> tuple[dict[str
     question = Question(engine, targets, evidence)
     maximised = set(targets).difference(evidence.states)
     maximising = Elimination(engine, question.owners, evidence, maximised=maximised, holds_slots=True, runs=4)
+    chosen, log = maximising.best(evidence)
     summed = maximising.all_by(maximum=False).run(evidence)
     question.require_possible(evidence, summed)
-    chosen, log = maximising.best(evidence)
     return chosen, log - summed.log_total

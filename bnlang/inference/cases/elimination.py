@@ -26,7 +26,7 @@ from bnlang.inference.running.folding import FOLDING_BYTES, fold
 
 _ALL = repeat(slice(None))
 _WORTH_REORDERING = 1000  # cells for each variable
-_FEW_OWNERS = 8
+_FEW_OWNERS = 8  # up to here a plan is a step or two, and absorbing priors saves nothing
 _FOLD_BUDGET = 2**16  # cells
 
 

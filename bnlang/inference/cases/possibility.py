@@ -24,7 +24,8 @@ class Doubt:
 
     def __init__(self, engine: Engine, owners: Set[str], mentioned: str, is_connected: bool = False) -> None:
         """`mentioned` has at least the variables in these families that the evidence is about."""
-        self.engine, self.owners, self.mentioned, self.is_connected = engine, owners, mentioned, is_connected
+        self.engine, self.mentioned = engine, mentioned
+        self._owners = "".join(sorted(owners)) if is_connected else ""  # others are split before they are eliminated
         children, excluded = engine.lowered.children, engine.lowered.excluded_states
         self._doubtful = [one for one in mentioned if one in excluded and one in owners]
         self._parents = [one for one in mentioned if not owners.isdisjoint(children[one])] if self._doubtful else []
@@ -37,16 +38,16 @@ class Doubt:
         if not self._doubtful:
             return True
         states, excluded = evidence.states, self.engine.lowered.excluded_states
+        if all(one in states and states[one] not in excluded[one] for one in self._doubtful):
+            return True
         witnesses = None if evidence.weights else Witnesses.of(self.engine)
         if witnesses and witnesses.prove(states, self._parents, self._leaves):
             return True
-        if all(one in states and states[one] not in excluded[one] for one in self._doubtful):
-            return True
-        if not self.is_connected:
+        if not self._owners:
             self._parts = self._parts or list(self._split(evidence))
             return all(part.is_possible(evidence) for part in self._parts)
         evidence = evidence.about(self.mentioned)
-        elimination = self._elimination or Elimination(self.engine, "".join(sorted(self.owners)), evidence)
+        elimination = self._elimination or Elimination(self.engine, self._owners, evidence)
         self._runs += 1
         self._elimination = elimination.folded(evidence) if self._runs == _RUNS_BEFORE_FOLDING else elimination
         return elimination.run(evidence).log_total > -np.inf

@@ -19,15 +19,15 @@ from bnlang.inference.planning.pruning import ancestry, connected
 from bnlang.inference.rows.batches import Batch, Pattern, by_symbol
 from bnlang.inference.rows.chunks import Chunk, Columns
 
+_ENTRY_BYTES = 500
 _CHECK_EFFORT = 1 / 16  # a row costs so much less in bits that a long search or a large folded table would not pay
 
 
 def posteriors(engine: Engine, target: str, columns: Columns, count: int) -> np.ndarray:
     """(rows, states). The target's own column is no evidence."""
     if count == 1:
-        row = {name: column.item() for name, column in columns.items() if name != target}
-        variables = engine.network.variables
-        row = {name: cell for name, cell in row.items() if cell >= 0 or (cell < 0 and variables[name].is_real)}
+        given = ((name, column.item()) for name, column in columns.items() if name != target)
+        row = {name: cell for name, cell in given if cell == cell and (cell != -1 or type(cell) is float)}
         if (lone := lone_posterior(engine, target, tuple(row), list(row.values()))) is not None:
             return lone
     symbol = engine.lowered.symbols[target]
@@ -54,7 +54,9 @@ def lone_posterior(engine: Engine, target: str, names: tuple[str, ...], cells: l
     if not (kinds := engine.compiled.get(key)):
         symbols = [lowered.symbols[name] for name in names]
         masks = [[symbol in kind for symbol in symbols] for kind in (lowered.sizes, lowered.reals)]
-        kinds = engine.keep(key, [(list(compress(symbols, mask)), mask) for mask in masks], 50 * len(names) + 500)
+        kinds = engine.keep(
+            key, [(list(compress(symbols, mask)), mask) for mask in masks], _ENTRY_BYTES + 50 * len(names)
+        )
     states, values = [dict(zip(symbols, compress(cells, mask))) for symbols, mask in kinds]
     try:
         return joint(engine, lowered.symbols[target], Evidence(states, values))[None]
@@ -87,7 +89,8 @@ def _for_target(engine: Engine, target: str, cells: Columns, count: int) -> Batc
         others = ancestry(lowered, target + mentioned)
         owners = connected(lowered, target, set(pattern.complete), others)
         doubtful = [variable for variable in mentioned if variable in others and variable in lowered.excluded_states]
-        shares = engine.keep(key, (owners, "".join(sorted(support(lowered, doubtful, pattern.complete)))), 500)
+        shares = owners, "".join(sorted(support(lowered, doubtful, pattern.complete)))
+        engine.keep(key, shares, _ENTRY_BYTES + 4 * sum(map(len, [*shares, mentioned])))
     owners, doubted = shares
     if doubted and not _batch(engine, doubted, pattern, "", count, _CHECK_EFFORT).seem_possible(cells, count):
         owners += doubted
