@@ -11,6 +11,7 @@ import numpy as np
 from bnlang.errors import BnError, TooLarge
 from bnlang.inference.cases.elimination import Elimination, total
 from bnlang.inference.cases.questions import Question, prepared, reused
+from bnlang.inference.cases.witnesses import Witnesses
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.lowering import Lowered
@@ -85,6 +86,8 @@ def _conditional(engine: Engine, targets: str, evidence: Evidence, given: int = 
         whole = tree or (_is_broad(engine.lowered, [targets, *states]) and standing(engine, evidence))
         if whole and (scale := total(values := whole.joint(targets, states))) > TRUSTED:
             return values / scale
+    if states and not found:
+        Witnesses.of(engine.unwatched)  # drawn with the first question, so that no later one stalls
     engine.expects_more = True
     question, elimination = found or prepared(engine, targets, evidence)
     if given:

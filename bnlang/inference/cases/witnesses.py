@@ -31,8 +31,8 @@ class Witnesses:
     def of(engine: Engine) -> Witnesses | None:
         """None where sampling would not pay."""
         if Witnesses not in engine.compiled and engine.expects_more:
-            states = sum(engine.lowered.sizes.values())
-            return engine.keep(Witnesses, Witnesses(engine) if states <= _MOST_STATES else None, 0)
+            pays = sum(engine.lowered.sizes.values()) <= _MOST_STATES and engine.lowered.excluded_states
+            return engine.keep(Witnesses, Witnesses(engine) if pays else None, 0)
         return engine.compiled.get(Witnesses)
 
     def prove(self, states: Mapping[str, int], parents: Iterable[str], leaves: Iterable[str]) -> bool:
