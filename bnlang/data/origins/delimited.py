@@ -90,7 +90,7 @@ class Delimited(Headed):
 
     def _blocks(self) -> Iterator[Block]:
         """Wide rows get larger blocks, as each column of each has a fixed cost. A small file gets even ones."""
-        size = min(max(BLOCK_BYTES, 2**15 * self.width), 8 * BLOCK_BYTES)
+        size = min(max(BLOCK_BYTES * (2 if self.width > 100 else 1), 2**13 * self.width), 8 * BLOCK_BYTES)
         if self.keeps and 4 * self.size > size:
             size = int(self.size / (2 * math.ceil(self.size / size / 2))) + 1
         return self.text.blocks(self.separator, size)

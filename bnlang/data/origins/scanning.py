@@ -41,7 +41,8 @@ def empty_rows(content: bytes, starts: np.ndarray, separator: str) -> np.ndarray
     """Which of the rows start with a line of nothing but separators, spaces and quotes."""
     data = np.frombuffer(content, np.uint8)
     is_filler, is_end = _among(f' \t"{separator}'), _among("\r\n")
-    are_empty, rows, at = np.zeros(len(starts), bool), np.arange(len(starts)), starts
+    rows = np.flatnonzero((is_filler | is_end).take(data.take(starts, mode="clip")) | (starts >= len(data)))
+    are_empty, at = np.zeros(len(starts), bool), starts[rows]
     while len(rows):  # all rows are followed together, for as long as they show nothing
         found = np.where(at < len(data), data.take(at, mode="clip"), _LINE_FEED)
         are_empty[rows[is_end[found]]] = True
