@@ -42,7 +42,7 @@ class Engine:
         self.traces: list[Trace] | None = None
         self.compiled: dict[Hashable, Any] = {}  # by which variables are asked and observed, never by their values
         self.latest: tuple[Hashable, Any] = None, None  # most plans are used once, and those are not kept
-        self.expects_more = False  # questions: a standing plan would not pay for a command's only one
+        self.expects_more = False  # questions: set after the first, as compiling would not pay for a command's only one
         self.unwatched = self
         self._held = 0
 

@@ -136,3 +136,12 @@ def test_rounding_elsewhere_in_the_network_tips_no_tie():
             assert model.decide("coin", seen).best == "h"
             assert all(model.check())
             assert not any(model.explain("coin=h", seen).findings.values())
+
+
+@pytest.mark.parametrize("text", ["P(v7 | v0=y, v4=y, v6=y)", "P(v7=y | v0=y, v4=y, v6=y)"])
+def test_nothing_is_compiled_for_a_single_question_in_text(text):
+    model = rare_chain(8, 0.5)
+    model.query(text)
+    assert model.engine.compiled.keys().isdisjoint([JunctionTree, witnesses.Witnesses])
+    model.query(text)
+    assert model.engine.compiled[JunctionTree]

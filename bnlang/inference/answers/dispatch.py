@@ -44,6 +44,7 @@ def answer(engine: Engine, query: queries.Query, options: Options = DEFAULTS) ->
         if numeric and (options.trace or options.order):
             engine = engine.watched(options)
         result = getattr(import_module(f"{__package__}.{module}"), function)(engine, query)
+        engine.unwatched.expects_more = True
         if engine.traces:
             result.traces = tuple(engine.traces)
     result.title = query.text

@@ -88,7 +88,6 @@ def _conditional(engine: Engine, targets: str, evidence: Evidence, given: int = 
             return values / scale
     if states and not found:
         Witnesses.of(engine.unwatched)  # drawn with the first question, so that no later one stalls
-    engine.expects_more = True
     question, elimination = found or prepared(engine, targets, evidence)
     if given:
         return _by_rows(question, elimination, evidence, given)

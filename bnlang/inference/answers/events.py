@@ -22,7 +22,6 @@ Bounds = dict[str, tuple[float, float]]
 
 def probability(engine: Engine, query: EventQuery) -> Probability:
     found = _by_tree(engine, query) if pays(engine) else None
-    engine.expects_more = True
     return pruned_probability(engine, query) if found is None else found
 
 

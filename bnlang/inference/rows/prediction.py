@@ -59,9 +59,11 @@ def lone_posterior(engine: Engine, target: str, names: tuple[str, ...], cells: l
         )
     states, values = [dict(zip(symbols, compress(cells, mask))) for symbols, mask in kinds]
     try:
-        return joint(engine, lowered.symbols[target], Evidence(states, values))[None]
+        found = joint(engine, lowered.symbols[target], Evidence(states, values))
     except ImpossibleEvidence:
         return None
+    engine.expects_more = True
+    return found[None]
 
 
 def log_likelihoods(engine: Engine, columns: Columns, count: int) -> np.ndarray:
