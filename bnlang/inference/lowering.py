@@ -59,10 +59,6 @@ class Lowered:
         return self.sizes.get(symbol) != 1 and symbol not in self.constants
 
     @cached_property
-    def roots(self) -> frozenset[str]:
-        return frozenset(symbol for symbol, parents in self.parents.items() if not parents)
-
-    @cached_property
     def children(self) -> dict[str, list[str]]:
         return {symbol: owners[1:] for symbol, owners in self.touching.items()}
 

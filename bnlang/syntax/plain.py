@@ -131,7 +131,7 @@ class _Reading:
         fields = self._bulk.decode(rows, child, parents)
         if fields is None:
             raise ValueError
-        if not child.states:
+        if child.is_real:
             mean, slopes, cov, n = fields
             _require(not fixed or np.isnan(n).all())
             self.tables[child.name] = GaussianTable((child.name,), names, (), mean, slopes, cov, n, bool(fixed))

@@ -71,9 +71,9 @@ def marginals(engine: Engine, query: MarginalsQuery) -> Marginals:
 
 def posteriors(engine: Engine, targets: str, evidence: Evidence) -> dict[str, Any]:
     """At least these unobserved variables' posteriors. If they do not fit in one plan, each half prunes its own."""
-    if whole := junction_tree(engine, evidence) or standing(engine, evidence):
+    if targets and (whole := junction_tree(engine, evidence) or standing(engine, evidence)):
         joints = whole.joints(targets, evidence.states)
-        if targets and total(joints[0]) > TRUSTED:
+        if total(joints[0]) > TRUSTED:
             return _normalised(targets, joints)
     key = Sweep, targets, *evidence.pattern
     try:

@@ -26,9 +26,9 @@ class Doubt:
         """`mentioned` has at least the variables in these families that the evidence is about."""
         self.engine, self.mentioned = engine, mentioned
         self._owners = "".join(sorted(owners)) if is_connected else ""  # others are split before they are eliminated
-        children, excluded = engine.lowered.children, engine.lowered.excluded_states
-        self._doubtful = [one for one in mentioned if one in excluded and one in owners]
-        self._parents = [one for one in mentioned if not owners.isdisjoint(children[one])] if self._doubtful else []
+        lowered = engine.lowered
+        self._doubtful = [one for one in mentioned if one in owners and one in lowered.excluded_states]
+        self._parents = [one for one in mentioned if self._doubtful and not owners.isdisjoint(lowered.children[one])]
         self._leaves = set(self._doubtful).difference(self._parents)
         self._parts: list[Doubt] | None = None
         self._elimination: Elimination | None = None

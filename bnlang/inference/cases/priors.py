@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
+from itertools import filterfalse
 
 import numpy as np
 
@@ -19,7 +20,7 @@ def absorbed(engine: Engine, owners: str, needed: Container[str]) -> dict[str, F
     """
     lowered, kept = engine.lowered, engine.compiled
     factors = {owner: lowered.factors[owner] for owner in owners}
-    roots = sorted(lowered.roots.intersection(factors))
+    roots = sorted(filterfalse(lowered.parents.__getitem__, factors))
     for root in roots:
         if root not in needed and len(holders := factors.keys() & lowered.touching[root]) == 2:
             child = max(holders)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from heapq import heapify, heappop, heappush
@@ -65,29 +66,19 @@ def search(scopes: list[str], sizes: Mapping[str, int], stages: list[list[str]],
 
 
 def hasty(scopes: list[str], sizes: Mapping[str, int], variables: list[str]) -> list[str] | None:
-    """An order for a sparse question, in a third of `greedy`'s time: each sweep takes whatever is under a rising bar.
+    """An order for a sparse question, in half of `greedy`'s time: each sweep takes whatever is under a rising bar.
 
     None if the tables get large.
     """
-    graph: Graph = {variable: set() for variable in set("".join(scopes))}  # a variable is its own neighbour here
-    for scope in scopes:
-        members = set(scope)
-        for variable in members:
-            graph[variable] |= members
-    size, order, waiting = sizes.__getitem__, [], sorted(variables)
+    graph, order, waiting = _interactions(scopes), [], sorted(variables)
     for bar in _BARS:
         passed = []
         for variable in waiting:
-            near = graph[variable]
-            if len(near) > _WIDEST or math.prod(map(size, near)) > bar * size(variable):
+            if len(graph[variable]) >= _WIDEST or table_size(variable, graph, sizes) > bar:
                 passed.append(variable)
-                continue
-            order.append(variable)
-            near.remove(variable)
-            for other in near:
-                others = graph[other]
-                others.remove(variable)
-                others |= near
+            else:
+                order.append(variable)
+                _eliminate(graph, variable, counts_fill=False)
         if not (waiting := passed):
             return order
     return None
@@ -207,13 +198,13 @@ class EliminationTree:
 
 
 def _interactions(scopes: Iterable[str]) -> Graph:
-    graph: Graph = {}
-    for scope in scopes:
-        for variable in scope:
-            graph.setdefault(variable, set()).update(scope)
+    graph: Graph = defaultdict(set)
+    for members in map(set, scopes):
+        for variable in members:
+            graph[variable] |= members
     for variable, near in graph.items():
         near.remove(variable)
-    return graph
+    return dict(graph)
 
 
 def _eliminate(graph: Graph, variable: str, counts_fill: bool) -> set[str]:

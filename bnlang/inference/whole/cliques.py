@@ -76,7 +76,7 @@ class Cliques:
     def of(cls, lowered: Lowered, order: list[str], shapes: Shapes, most_rows: int) -> Cliques | None:
         """Eliminate the variables, and then bring each back, the last first, given those that are back already."""
         factors = [
-            (axes, values) if len(lowered.touching[owner]) > 1 else (axes[:-1], np.broadcast_to(1.0, values.shape[:-1]))
+            (axes, values) if lowered.children[owner] else (axes[:-1], np.broadcast_to(1.0, values.shape[:-1]))
             for owner, (axes, values) in lowered.factors.items()
         ]
         plan = Plan([axes for axes, _ in factors], shapes).eliminate(Schedule.of(order), "")
