@@ -7,9 +7,9 @@ from bnlang.errors import BnError, DataError, ImpossibleEvidence, TooLarge
 
 if TYPE_CHECKING:
     from bnlang.constructors import discover, from_arrays, load, loads
-    from bnlang.files import locked
     from bnlang.interpreter import Interpreter
     from bnlang.model import Model
+    from bnlang.system.files import locked
 
 __version__ = "0.2.0"
 
@@ -32,7 +32,7 @@ def __getattr__(name: str) -> Any:
     """The API is imported on first use, so that the command line is running before numpy loads."""
     if name not in __all__:
         raise AttributeError(f"module 'bnlang' has no attribute {name!r}")
-    module = {"Interpreter": "interpreter", "Model": "model", "locked": "files"}.get(name, "constructors")
+    module = {"Interpreter": "interpreter", "Model": "model", "locked": "system.files"}.get(name, "constructors")
     globals()[name] = found = getattr(import_module(f"bnlang.{module}"), name)
     return found
 

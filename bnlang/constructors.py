@@ -8,17 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from bnlang import arguments, files, formats, language
+from bnlang import arguments, formats, language
 from bnlang.arguments import Names
 from bnlang.core import CPD, Network, Variable
 from bnlang.core.labels import name_text
 from bnlang.core.probabilities import bad_rows, check_table_size, rescaled
 from bnlang.cpds import TabularCPD
 from bnlang.errors import BnError, clipped, listing
-from bnlang.files import FilePath
 from bnlang.model import Model
 from bnlang.queries import REGISTRY
 from bnlang.results.blocks import conditional
+from bnlang.system import files
+from bnlang.system.files import FilePath
 
 
 def load(path: FilePath, *, encoding: str | None = None) -> Model:

@@ -16,8 +16,8 @@ from bnlang.language.tree import QueryText, Statement, questions_in
 from bnlang.model import Model
 from bnlang.queries import REGISTRY
 from bnlang.queries.common.query import Query
-from bnlang.reporting import notes
 from bnlang.results import Result
+from bnlang.system.reporting import notes
 
 
 class Interpreter:

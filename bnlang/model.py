@@ -14,15 +14,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bnlang import arguments, files, inference, language, queries
+from bnlang import arguments, inference, language, queries
 from bnlang.arguments import Findings, Names
 from bnlang.core import Network
 from bnlang.core.unrolling import extended
 from bnlang.errors import BnError, listing
-from bnlang.files import FilePath
 from bnlang.queries.common.dispatch import transformed
 from bnlang.queryable import Queryable
 from bnlang.results import Result
+from bnlang.system import files
+from bnlang.system.files import FilePath
 
 if TYPE_CHECKING:
     import pyarrow

@@ -20,7 +20,7 @@ from bnlang.language.calls import Argument, Assertion, CheckedCall
 from bnlang.queries.common import short_cut
 from bnlang.queries.common.dispatch import DEFAULTS, answer
 from bnlang.queries.common.query import Query
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 if TYPE_CHECKING:
     import networkx

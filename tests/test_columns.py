@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bnlang.columns import as_matrix, centred, occurrences
+from bnlang.core.columns import as_matrix, centred, occurrences
 
 MATRIX = np.arange(6000.0).reshape(1000, 6)
 

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
-from bnlang import __version__, arguments, constructors, files, formats
+from bnlang import __version__, arguments, constructors, formats
 from bnlang.cli import console
 from bnlang.cli.console import Printer
 from bnlang.errors import BnError, Place, Problem, clipped, listing
 from bnlang.model import Model
-from bnlang.reporting import notes
 from bnlang.results import plain
+from bnlang.system import files
+from bnlang.system.reporting import notes
 
 if TYPE_CHECKING:
     import pyarrow

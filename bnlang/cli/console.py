@@ -67,7 +67,7 @@ def printing_notes(quiet: bool) -> Iterator[None]:
     """Print bnlang's notes, and no library's log: matplotlib, for one, complains of a read-only home."""
     import logging
 
-    from bnlang.reporting import notes
+    from bnlang.system.reporting import notes
 
     class Labelled(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:

@@ -13,7 +13,7 @@ from bnlang.language import is_complete
 from bnlang.model import Model
 from bnlang.queries import help_text
 from bnlang.queries.common.asserts import Verdict
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 HELP = f"""\
 Type statements and queries as in a .bn file. A new definition replaces the old one.

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bnlang.columns import occurrences
 from bnlang.core import Network
+from bnlang.core.columns import occurrences
 from bnlang.core.cpd import CPD, Context, Mechanism, Parameter
 from bnlang.core.estimators import (
     Columns,

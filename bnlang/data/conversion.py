@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnlang.columns import occurrences
+from bnlang.core.columns import occurrences
 from bnlang.core.labels import NUMBER, canonical_label
 from bnlang.core.variables import code_type
 from bnlang.data.arrow import holds, joined_text, labelled, offsets_of, strings, to_array, view

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.columns import is_blank
+from bnlang.core.columns import is_blank
 from bnlang.core.labels import name_text
 from bnlang.data.conversion import as_labels
 from bnlang.data.notation import cleaned, folded, is_missing, quoted

@@ -20,8 +20,8 @@ from bnlang.data.readers.opening import open_readers
 from bnlang.data.readers.reader import Chunk, Reader, ReadOptions, ReadTask
 from bnlang.data.weights import WeightTotals
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
-from bnlang.reporting import progress
-from bnlang.threads import in_parallel
+from bnlang.system.reporting import progress
+from bnlang.system.threads import in_parallel
 
 Result = TypeVar("Result")
 

@@ -13,7 +13,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnlang import files
 from bnlang.core import Variable
 from bnlang.data.arrow import contiguous, holds, joined_text, labelled, strings, to_array
 from bnlang.data.conversion import as_arrow, as_labels
@@ -21,7 +20,8 @@ from bnlang.data.notation import FORMULA, SIGNED_NUMBER
 from bnlang.data.readers.reader import Chunk, Reader
 from bnlang.data.sources import match_columns
 from bnlang.errors import BnError, Place
-from bnlang.threads import in_parallel
+from bnlang.system import files
+from bnlang.system.threads import in_parallel
 
 _SLICE_CELLS = 2**19
 _SEPARATORS = {"csv": ",", "txt": ",", "": ",", "tsv": "\t", "tab": "\t"}  # by extension

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import codecs
 
-from bnlang import files, language
+from bnlang import language
 from bnlang.errors import BnError, Place
 from bnlang.language.printer.formatter import formatted
 from bnlang.queries import REGISTRY
+from bnlang.system import files
 
 
 def reformatted(path: str, encoding: str | None) -> tuple[bytes, bytes]:

@@ -12,8 +12,8 @@ import re
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
-from bnlang import files
 from bnlang.errors import BnError, Place
+from bnlang.system import files
 
 if TYPE_CHECKING:
     from types import ModuleType

@@ -28,7 +28,7 @@ from bnlang.formats.common.textfile import (
     unquoted,
 )
 from bnlang.inference import Engine, posteriors
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _ITEM = re.compile(rf'{C_COMMENT.pattern}|({STRING}|,|[^\s,()"/]+)')
 _INNERMOST_LIST = re.compile(r"\(([^()]*)\)")

@@ -23,7 +23,7 @@ from bnlang.formats.common.cpts import ROUNDING, CPTError, Family, RawCPT, Words
 from bnlang.formats.common.exporting import Writer, rows
 from bnlang.formats.common.importing import Importer
 from bnlang.formats.common.textfile import ModelText, blanked
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _COMMENT = re.compile("#.*")
 _TRAILING_COMMENT = re.compile(r"[ \t]*(?=#)")

@@ -21,7 +21,7 @@ from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning.planner import Goal
 from bnlang.inference.policy import Intractable, NeedsDraws
 from bnlang.inference.question import Question
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 if TYPE_CHECKING:
     from bnlang.inference.gaussian.mixtures import Mixture

@@ -17,7 +17,7 @@ from bnlang.data import Source
 from bnlang.errors import listing
 from bnlang.learning.statistics import tallied
 from bnlang.learning.streaming import Backend, Summary
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _MOST_ROWS = 10**7  # of a table of normals, past which it is not worth counting the cases in each
 

@@ -16,7 +16,7 @@ from bnlang.learning import streaming
 from bnlang.learning.missing import Rows
 from bnlang.learning.statistics import Total, summed
 from bnlang.learning.streaming import Summary
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 try:
     import distributed

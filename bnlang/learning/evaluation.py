@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.columns import is_blank
 from bnlang.core import Variable
+from bnlang.core.columns import is_blank
 from bnlang.data import Batch, Source, Strata, infer_schema
 from bnlang.errors import BnError, DataError, Place, TooLarge, clipped, listing
 from bnlang.inference import Engine
@@ -22,7 +22,7 @@ from bnlang.learning.provenance import Provenance
 from bnlang.learning.relearning import Relearner, learner, with_recorded
 from bnlang.learning.scorecard import Evaluation, RealEvaluation
 from bnlang.learning.settings import Settings
-from bnlang.reporting import notes, progress
+from bnlang.system.reporting import notes, progress
 
 Labelled = Iterator[tuple[Batch, np.ndarray]]  # rows that have the target, and their weights
 

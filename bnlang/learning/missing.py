@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.columns import is_blank
 from bnlang.core import CPD, Network
 from bnlang.core.bags import Bags
+from bnlang.core.columns import is_blank
 from bnlang.core.estimators import Columns
 from bnlang.core.variables import code_type
 

@@ -26,7 +26,7 @@ from bnlang.learning.regressions import CutFit, learn_regressions, with_edges_cu
 from bnlang.learning.settings import Settings
 from bnlang.learning.statistics import Statistics, fitted, held_statistics, shared_estimators
 from bnlang.learning.streaming import Backend, LocalBackend, Summary
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 HIDDEN_MEND = "if it is never observed, say so with `hidden NAME` or --hidden"
 

@@ -17,7 +17,7 @@ from bnlang.data import Batch, Dataset, Source, describe_missing, labelled, plai
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, clipped, listing
 from bnlang.inference import Engine
 from bnlang.inference.batch import prediction
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 INTERVAL = (0.05, 0.95)  # the quantiles that bound a real target's prediction
 _ANSWER_CELLS = 2**20  # the probabilities that are held at once, however many states the target has

@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bnlang.columns import blanks, is_blank
 from bnlang.core import Network, Variable, most_probable
+from bnlang.core.columns import blanks, is_blank
 from bnlang.core.estimators import Columns
 from bnlang.data import Batch, Dataset, Source, labelled, to_array
 from bnlang.data.arrow import strings

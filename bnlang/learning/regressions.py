@@ -26,8 +26,8 @@ from bnlang.learning.em.e_step import Expected
 from bnlang.learning.missing import CompleteRows, Rows, blank_cells
 from bnlang.learning.statistics import NetworkTally, Statistics, fitted, summed
 from bnlang.learning.streaming import Backend, Summary
-from bnlang.reporting import progress
-from bnlang.threads import blas
+from bnlang.system.reporting import progress
+from bnlang.system.threads import blas
 
 
 def beyond_exact_em(network: Network) -> list[CPD]:

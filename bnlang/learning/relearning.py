@@ -15,7 +15,7 @@ from bnlang.learning.parameters import learn
 from bnlang.learning.provenance import Provenance
 from bnlang.learning.settings import Settings
 from bnlang.learning.structure.options import Search
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 
 def with_recorded(settings: Settings, record: Provenance, network: Network, source: Source) -> Settings:

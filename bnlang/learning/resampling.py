@@ -26,7 +26,7 @@ from bnlang.learning.provenance import Provenance
 from bnlang.learning.settings import Settings
 from bnlang.learning.statistics import Statistics, held_statistics, shared_estimators
 from bnlang.learning.streaming import LocalBackend
-from bnlang.reporting import quiet
+from bnlang.system.reporting import quiet
 
 Result = TypeVar("Result")
 

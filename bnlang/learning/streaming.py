@@ -18,7 +18,7 @@ from bnlang.data import Batch, Dataset
 from bnlang.errors import BnError
 from bnlang.learning.missing import CompleteRows, Rows, incomplete_rows, with_blanks, with_defined
 from bnlang.learning.statistics import NetworkTally, Statistics, Total, summed
-from bnlang.threads import in_parallel
+from bnlang.system.threads import in_parallel
 
 BLOCK_BYTES = 2**22  # incomplete rows are kept, and given to the E-step, in blocks of about this size
 MIN_BLOCK_ROWS = 2**10  # however wide they are, as the E-step plans an elimination for each block

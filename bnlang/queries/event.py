@@ -15,10 +15,10 @@ from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
 from bnlang.queries.common.open_variables import for_each_state
 from bnlang.queries.common.query import Answer, Quantity, Query, relative_quantities
-from bnlang.reporting import notes
 from bnlang.results import digits, present
 from bnlang.results.blocks import Block
 from bnlang.results.panels import Frame
+from bnlang.system.reporting import notes
 
 _LEAST_HITS = 100  # effective samples in the event: with fewer, a second run that takes it as evidence does better
 

@@ -15,10 +15,10 @@ from bnlang.errors import TooLarge
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
 from bnlang.queries.common.query import Answer, Quantity, Query
-from bnlang.reporting import notes
 from bnlang.results import digits, present
 from bnlang.results.blocks import Block
 from bnlang.results.panels import Columns, Frame, Panel
+from bnlang.system.reporting import notes
 
 _MOST_ESTIMATED = 2**12  # joint states
 

@@ -20,9 +20,9 @@ from bnlang.queries.common.query import Quantity, Query
 from bnlang.queries.marginals import MarginalsQuery
 from bnlang.render.show import declaration
 from bnlang.render.table_diff import ROUNDING, TableChange, table_changes, told_apart
-from bnlang.reporting import notes
 from bnlang.results import Result, digits
 from bnlang.results.blocks import MOST_RANKED, Block, conditional, left_off
+from bnlang.system.reporting import notes
 
 _ABSENT = Quantity(None, 0.0)
 _NOISE = 3  # standard errors, within which two estimates may differ by their draws alone

@@ -14,9 +14,9 @@ from bnlang.results.blocks import Block
 if TYPE_CHECKING:
     import pandas
 
-    from bnlang.files import FilePath
     from bnlang.results.panels import Columns, Panel  # which loads numpy, and `--help` does not wait for that
     from bnlang.results.pictures import Picture
+    from bnlang.system.files import FilePath
 
 
 class Result:

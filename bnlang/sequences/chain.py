@@ -8,8 +8,8 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from bnlang.columns import blanks, is_blank
 from bnlang.core import Network
+from bnlang.core.columns import blanks, is_blank
 from bnlang.core.plates import MAX_MEMBERS
 from bnlang.errors import ImpossibleEvidence, TooLarge
 from bnlang.inference import Policy

@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from bnlang.columns import blanks, is_blank
 from bnlang.core import Network, Variable
+from bnlang.core.columns import blanks, is_blank
 from bnlang.core.labels import name_text
 from bnlang.core.unrolling import last_needed
 from bnlang.data import Batch, Dataset, Source
@@ -22,8 +22,8 @@ from bnlang.data.notation import cleaned, quoted
 from bnlang.data.readers.reader import Chunk
 from bnlang.data.sources import Selection
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, TooLarge, clipped
-from bnlang.reporting import notes
 from bnlang.sequences.cases import Cases, column_variables
+from bnlang.system.reporting import notes
 
 Result = TypeVar("Result")
 

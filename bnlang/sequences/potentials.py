@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bnlang.columns import is_blank
 from bnlang.core import CPD, Network
+from bnlang.core.columns import is_blank
 from bnlang.core.variables import code_type
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.inference import Engine, Policy

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bnlang.columns import is_blank
 from bnlang.core import Network, most_probable
+from bnlang.core.columns import is_blank
 from bnlang.errors import BnError, clipped
 from bnlang.inference import Policy
 from bnlang.inference.gaussian.mixtures import Mixture

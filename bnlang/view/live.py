@@ -11,9 +11,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from bnlang.errors import BnError
-from bnlang.files import FileVersion
 from bnlang.inference import DEFAULT_POLICY
 from bnlang.model import Model
+from bnlang.system.files import FileVersion
 from bnlang.view.answers import Fields, Scenario
 from bnlang.view.outline import Outline, reason
 

@@ -6,9 +6,9 @@ import threading
 from contextlib import suppress
 from html import escape
 
-from bnlang import files
 from bnlang.errors import BnError, Place
 from bnlang.model import Model
+from bnlang.system import files
 from bnlang.view.assembly import document
 from bnlang.view.outline import Outline
 from bnlang.view.standalone import NeedsServer, standalone_fields

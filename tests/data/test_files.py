@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import bnlang
-from bnlang import BnError, files
+from bnlang import BnError
+from bnlang.system import files
 
 COUNTS = "prior laplace 0\nvar a in {x, y}\nP(a) = counts [1, 0]\n"
 

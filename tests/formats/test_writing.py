@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from bnlang import files
 from bnlang.core import Kind, Loss, Network, Variable
 from bnlang.core.probabilities import rescaled
 from bnlang.cpds import TabularCPD
 from bnlang.cpds.noisy_or import NoisyOrCPD
 from bnlang.errors import BnError, TooLarge
 from bnlang.formats import check_writable, write_network
+from bnlang.system import files
 from tests.formats.samples import FILES, assert_garden, read_network, states
 
 WRITTEN = ["bif", "xmlbif", "net", "xdsl", "uai"]

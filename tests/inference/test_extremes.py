@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 import bnlang
-from bnlang import threads
+from bnlang.system import threads
 
 
 def star(rows):

@@ -16,7 +16,7 @@ from bnlang.core.variables import Kind, Variable
 from bnlang.core.written import Term
 from bnlang.cpds.common.terms import TermCPD, chain_links, chain_order, term_label
 from bnlang.errors import BnError, clipped
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 SMALL_TABLE = 2**16  # cells, up to which a full table is quicker than a chain
 LARGE_TABLE = 2**23  # cells, past which it is better worked out only for the rows that a question needs

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from bnlang.columns import as_matrix
 from bnlang.core import Moments
+from bnlang.core.columns import as_matrix
 from bnlang.core.estimators import Columns, Estimator
 
 BUNDLE_COLUMNS = 64

@@ -16,7 +16,7 @@ from bnlang.data.conversion import Cells, CodedLabels, Finite, labels_of, text_o
 from bnlang.data.notation import cleaned
 from bnlang.data.readers.reader import Chunk, Reader, ReadTask, RowNumbers
 from bnlang.errors import DataError, clipped
-from bnlang.threads import even_slices, in_parallel
+from bnlang.system.threads import even_slices, in_parallel
 
 CHUNK_CELLS = 2**21
 

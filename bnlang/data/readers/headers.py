@@ -9,7 +9,7 @@ from bnlang.data.notation import cleaned, folded, is_date, is_missing, plain_num
 from bnlang.data.readers.reader import Reader, RowNumbers
 from bnlang.data.readers.text_rows import Record, is_number
 from bnlang.errors import DataError, Place, listing
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _TITLE_ROWS = 30  # the header is among this many rows that are not empty
 _PREAMBLE_ROWS = 3

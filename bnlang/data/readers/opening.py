@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from bnlang import files
 from bnlang.data.conversion import text_of
 from bnlang.data.notation import cleaned
 from bnlang.data.readers.arff import Arff, is_arff
@@ -22,6 +21,7 @@ from bnlang.data.readers.reader import Reader, ReadOptions
 from bnlang.data.readers.spaced import Spaced, spaced_layout
 from bnlang.data.readers.text_blocks import TextFile, unreadable
 from bnlang.errors import DataError, Place, clipped
+from bnlang.system import files
 
 
 def open_readers(data: Any, options: ReadOptions) -> list[Reader]:

@@ -19,7 +19,7 @@ import numpy as np
 from bnlang.data.readers.reader import RowNumbers
 from bnlang.data.readers.text_rows import CLOSE_QUOTES, MAX_ROW_BYTES, quoted_cell
 from bnlang.errors import BnError, DataError, Place
-from bnlang.files import ENCODING_ADVICE
+from bnlang.system.files import ENCODING_ADVICE
 
 
 class TextBlock(NamedTuple):

@@ -18,7 +18,7 @@ from bnlang.data.readers.reader import Chunk, ReadTask, RowNumbers
 from bnlang.data.readers.text_rows import Record
 from bnlang.data.readers.totals import TotalsCheck
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _DAY_ZERO = re.compile("^(?:1899-12-31|1904-01-01) ")  # fastexcel's date for a time of day, in Excel's two calendars
 _ERRORS = {"NA": "#N/A", "Div0": "#DIV/0!", "Name": "#NAME?"}  # the others are spelled as #REF! is

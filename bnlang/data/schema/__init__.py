@@ -21,7 +21,7 @@ from bnlang.data.schema.identifiers import is_free_text, numeric_identifiers, te
 from bnlang.data.schema.profiles import MOST_NUMBERS, Contents, Profile, number_in, profile_columns
 from bnlang.data.sources import Source
 from bnlang.errors import BnError, DataError, Place, TooLarge, clipped, listing
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _DITTO_MARKS = ('"', "''", "〃", "”", "“", "„")
 

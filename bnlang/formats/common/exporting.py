@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang import files
 from bnlang.core import CPD, Kind, Network, Variable
 from bnlang.core.probabilities import check_table_size
 from bnlang.core.recall import remembered, unlinked_decisions, with_arrows
@@ -19,7 +18,8 @@ from bnlang.core.variables import NO_DESCRIPTION, Description, printable
 from bnlang.cpds import TabularCPD
 from bnlang.errors import BnError, TooLarge, clipped, listing
 from bnlang.formats.common.importing import NO_NAME
-from bnlang.reporting import notes
+from bnlang.system import files
+from bnlang.system.reporting import notes
 
 _SIGNS = {"<=": "le", ">=": "ge", "<": "lt", ">": "gt", "..": "_to_", "-": "minus", "+": "_plus"}
 _SIGN = re.compile(r"[<>]=?|\.\.|(?<!\w)-(?=[\d.])|\+")

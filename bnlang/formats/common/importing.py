@@ -21,9 +21,9 @@ from bnlang.cpds import TabularCPD
 from bnlang.cpds.decision_node import DecisionCPD
 from bnlang.cpds.utility import utility_table
 from bnlang.errors import BnError, Place, TooLarge, clipped, listing, suggestion
-from bnlang.files import ENCODING_ADVICE
 from bnlang.formats.common.cpts import ROUNDING, CPTError, Family, RawCPT, row_name, shape
-from bnlang.reporting import notes
+from bnlang.system.files import ENCODING_ADVICE
+from bnlang.system.reporting import notes
 
 NO_NAME = "unknown"  # what other tools call a network that has no name
 UNDECODED = re.compile("[\ud800-\udfff]")  # what "surrogateescape" makes of a byte that is not UTF-8

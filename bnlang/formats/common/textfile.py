@@ -9,9 +9,9 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from bnlang.errors import BnError, Place, clipped
-from bnlang.files import ENCODING_ADVICE
 from bnlang.formats.common.importing import UNDECODED
-from bnlang.parsers import build_parser
+from bnlang.grammar import build_parser
+from bnlang.system.files import ENCODING_ADVICE
 
 STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
 C_COMMENT = re.compile(r"//.*|/\*(?s:.*?)(?:\*/|\Z)")

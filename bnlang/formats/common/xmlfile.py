@@ -9,8 +9,8 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser, ParseError
 
 from bnlang.errors import BnError, Place, clipped
-from bnlang.files import ENCODING_ADVICE
 from bnlang.formats.common.cpts import Words
+from bnlang.system.files import ENCODING_ADVICE
 
 DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>'
 

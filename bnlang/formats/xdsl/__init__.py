@@ -23,7 +23,7 @@ from bnlang.formats.common.xmlfile import Element
 from bnlang.formats.xdsl.equation_nodes import EquationNodes
 from bnlang.formats.xdsl.temporal_plate import TemporalPlate
 from bnlang.formats.xdsl.writer import WRITER, write_with_time
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 __all__ = ["WRITER", "read", "write_with_time"]
 

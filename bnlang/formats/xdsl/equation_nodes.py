@@ -13,7 +13,7 @@ from bnlang.errors import BnError, Problem, clipped, listing
 from bnlang.formats.common.cpts import Family
 from bnlang.formats.common.importing import MAX_ERRORS, Importer, Levels
 from bnlang.formats.common.xmlfile import Element
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _NUMERIC_STATES = "intervals", "pointvalues"
 

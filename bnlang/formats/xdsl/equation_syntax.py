@@ -12,8 +12,8 @@ from lark.exceptions import VisitError
 
 from bnlang.core import Variable
 from bnlang.errors import BnError, clipped, counted
+from bnlang.grammar import build_parser
 from bnlang.language.spelling import spell, spell_name
-from bnlang.parsers import build_parser
 
 _REAL_DRAWS = {
     "beta": "beta(a={}, b={})",

@@ -22,7 +22,7 @@ from bnlang.cpds import TabularCPD
 from bnlang.errors import BnError, TooLarge, clipped, listing
 from bnlang.formats.common.importing import Importer
 from bnlang.formats.common.xmlfile import Element
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _CHANCE_NODES = ("cpt", "deterministic", "noisymax")
 _DEFAULT_SLICES = 10

@@ -9,12 +9,12 @@ from html import escape
 
 import numpy as np
 
-from bnlang import files
 from bnlang.core import CPD, Network
 from bnlang.cpds.noisy_max import strongest_first
 from bnlang.formats.common import xmlfile
 from bnlang.formats.common.exporting import Writer, rows
 from bnlang.formats.xdsl import temporal_plate
+from bnlang.system import files
 
 Point = tuple[int, int]
 

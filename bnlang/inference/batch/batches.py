@@ -23,8 +23,8 @@ from bnlang.inference.planning.planner import Goal, make_plan, narrow_plan, orde
 from bnlang.inference.pointwise import Known, likelihoods_of
 from bnlang.inference.policy import SECONDS_PER_CELL, STEP_WORK, Intractable
 from bnlang.inference.solution import Solution
-from bnlang.reporting import progress
-from bnlang.threads import MOST_WORKERS, WORKERS, even_slices, in_parallel
+from bnlang.system.reporting import progress
+from bnlang.system.threads import MOST_WORKERS, WORKERS, even_slices, in_parallel
 
 _CACHE_CELLS = 2**20  # for what one step works on: less would suit the cache, but threads then queue for Python
 _CHUNK_CELLS = 2**21  # for all that a chunk holds at once

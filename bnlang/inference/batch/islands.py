@@ -20,7 +20,7 @@ from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.execution.underflow import log_sum, logs_of
 from bnlang.inference.planning.planner import Goal
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 _ENUMERATED = 256  # joint states
 _TERMS_AT_ONCE = 2**16

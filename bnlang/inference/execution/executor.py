@@ -14,7 +14,7 @@ from bnlang.inference.execution.kernels import Kernels
 from bnlang.inference.execution.underflow import PLAIN, Arithmetic, Weights, is_trusted
 from bnlang.inference.lowering import ROW
 from bnlang.inference.planning.plan import LARGE, Plan, Step
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 Slots = Any  # arrays by slot: a list, or a dict that makes its leaves when they are first read
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.inference.execution.bands import convolved, is_band
-from bnlang.threads import in_parallel
+from bnlang.system.threads import in_parallel
 
 Kernel = Callable[..., Any]
 

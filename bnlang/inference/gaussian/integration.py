@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.columns import centred
 from bnlang.core import CPD, Normals
+from bnlang.core.columns import centred
 from bnlang.core.normals import DEFINITION_NOISE
 from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning import ordering

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bnlang import columns
+from bnlang.core import columns
 from bnlang.errors import BnError
 from bnlang.inference.gaussian.integration import HALF_LOG_TAU, Equations, Group, linked
 from bnlang.inference.lowering import Lowered

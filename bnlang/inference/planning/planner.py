@@ -12,7 +12,7 @@ from bnlang.inference.planning import ordering
 from bnlang.inference.planning.backward import Backward
 from bnlang.inference.planning.plan import MAX, MOST_AXES, Plan, Shapes
 from bnlang.inference.policy import Policy
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 if TYPE_CHECKING:
     from bnlang.inference.planning.annealing import ContractionTree

@@ -21,7 +21,7 @@ from bnlang.inference.forward import generator, pick, upper_bounds
 from bnlang.inference.sampling.draws import Draws, Sample
 from bnlang.inference.sampling.fitted_proposal import MixtureProposal, Proposed, effective
 from bnlang.inference.sampling.particles import Particles, Unestimable, resampled
-from bnlang.threads import blas
+from bnlang.system.threads import blas
 
 _MOST_ROUNDS = 40
 _GOOD_SHARE = 0.5  # of the draws being effective, past which a better fit would not repay its rounds

@@ -27,8 +27,8 @@ from bnlang.inference.question import allows
 from bnlang.inference.sampling.adaptive import AdaptiveSampler
 from bnlang.inference.sampling.importance import ImportanceSampler
 from bnlang.inference.sampling.particles import Particles, Unestimable
-from bnlang.reporting import notes, progress
-from bnlang.threads import in_parallel
+from bnlang.system.reporting import notes, progress
+from bnlang.system.threads import in_parallel
 
 LEAST_EFFECTIVE = 30  # samples; with fewer, neither an estimate nor its standard error means much
 

@@ -21,7 +21,7 @@ from bnlang.inference.gaussian.integration import Group, Integral
 from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning.planner import Goal
 from bnlang.inference.policy import NeedsDraws
-from bnlang.threads import WORKERS, in_parallel
+from bnlang.system.threads import WORKERS, in_parallel
 
 _EXCESS = 1e-4  # the share of the posterior that may lie above the bound in rejection sampling
 

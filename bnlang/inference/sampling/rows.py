@@ -19,8 +19,8 @@ from bnlang.inference.execution.underflow import log_sum
 from bnlang.inference.forward import pick, upper_bounds
 from bnlang.inference.sampling import estimation
 from bnlang.inference.sampling.draws import Draws, Sample
-from bnlang.reporting import progress
-from bnlang.threads import even_slices, in_parallel
+from bnlang.system.reporting import progress
+from bnlang.system.threads import even_slices, in_parallel
 
 _DRAWS = (2**8, 2**11, 2**14)  # for each row, in turn
 _BLOCKS = 8  # of a row's draws, whose spread gives an error. It errs on the high side, as the whole is more even.

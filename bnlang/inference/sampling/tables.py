@@ -17,7 +17,7 @@ from bnlang.inference.gaussian.mixtures import Mixture
 from bnlang.inference.sampling import estimation
 from bnlang.inference.sampling.estimation import LEAST_EFFECTIVE, RARE, Estimate, aim, distribution_of, estimate
 from bnlang.inference.sampling.particles import Unestimable
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 _MOST_RARE = 24  # cells, or rows of too few samples
 

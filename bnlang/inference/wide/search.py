@@ -25,7 +25,7 @@ from bnlang.inference.planning.planner import Goal, make_plan
 from bnlang.inference.policy import SECONDS_PER_CELL, Intractable, Policy
 from bnlang.inference.wide import minibuckets
 from bnlang.inference.wide.minibuckets import Buckets, MiniBucket
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 _TIE = 1e-10  # logs this close are equal
 _GROWTH = 8  # of the beam and of the mini-buckets, from one round to the next

@@ -15,7 +15,7 @@ from bnlang.language.interactive.incremental import subjects
 from bnlang.language.parser.statements import parse_statements
 from bnlang.language.printer.comments import comments_in
 from bnlang.language.tree import Assert, QueryText, questions_in
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 
 class Transcript:

@@ -9,6 +9,7 @@ from typing import Any
 from lark import Lark, Transformer
 
 from bnlang.core.labels import normal_name
+from bnlang.grammar import build_parser
 from bnlang.language.diagnostics import SourceError, Span
 from bnlang.language.parser.lexer import Lexer, Token
 from bnlang.language.parser.precedence import nested
@@ -35,7 +36,6 @@ from bnlang.language.tree import (
     Vector,
     Word,
 )
-from bnlang.parsers import build_parser
 
 LABEL = re.compile(r'"[^"]*"|[^\s,|:=(){}\[\]]+')  # in a shortcut token, whose form the lexer has checked
 _ITEM = re.compile(rf"({LABEL.pattern})(?:([=:]) ?({LABEL.pattern}))?")

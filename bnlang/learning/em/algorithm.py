@@ -19,7 +19,7 @@ from bnlang.learning.em.e_step import EStep, Expected, ImpossibleRow, Parameters
 from bnlang.learning.em.starts import Starts
 from bnlang.learning.statistics import Statistics, fitted, pooled
 from bnlang.learning.streaming import Backend, Summary
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 MAX_STEPS = 2000
 STARTS = 8  # a power of 2, as they meet in pairs

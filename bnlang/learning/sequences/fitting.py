@@ -10,8 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from bnlang.columns import blanks, is_blank
 from bnlang.core import CPD, Estimator, Network
+from bnlang.core.columns import blanks, is_blank
 from bnlang.core.plates import like
 from bnlang.core.regression import RegressionEstimator
 from bnlang.data import Dataset, Source, open_source, to_array, to_arrow

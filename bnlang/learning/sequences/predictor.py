@@ -11,8 +11,8 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from bnlang.columns import is_blank
 from bnlang.core import Loss, Network, Variable, most_probable
+from bnlang.core.columns import is_blank
 from bnlang.core.estimators import Columns
 from bnlang.core.labels import name_text
 from bnlang.data import Batch, Dataset, Source, describe_missing, infer_pooled_schema, labelled, to_array
@@ -28,10 +28,10 @@ from bnlang.learning.relearning import Relearner, with_recorded
 from bnlang.learning.scorecard import Evaluation
 from bnlang.learning.sequences.fitting import learn_sequences
 from bnlang.learning.settings import Settings
-from bnlang.reporting import notes, progress
 from bnlang.sequences.cases import column_variables
 from bnlang.sequences.long_table import CaseBlock, LongTable
 from bnlang.sequences.smoothed import filled, step_log_likelihoods, target_posteriors
+from bnlang.system.reporting import notes, progress
 
 
 class SequencePredictor:

@@ -17,7 +17,7 @@ from bnlang.learning.structure.least_squares import BatchRegression
 from bnlang.learning.structure.local_models import MAX_CELLS, cells
 from bnlang.learning.structure.options import CLASSIFIERS, Confidence, Search
 from bnlang.learning.structure.subsample import Subsample
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 Edge = tuple[str, str]  # parent, child
 

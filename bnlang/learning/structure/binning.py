@@ -12,7 +12,7 @@ from bnlang.learning.structure.scoring import Score, Scorer
 from bnlang.learning.structure.search_space import SearchSpace, screened
 from bnlang.learning.structure.structural_em import Imputer
 from bnlang.learning.structure.subsample import Column, Subsample
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 _MOST_PREDICTORS, _MOST_CANDIDATES = 3, 8
 _MOST_TIED = 0.25  # the share of a real column that one value may have: a normal would shrink onto more

@@ -7,7 +7,7 @@ import numpy as np
 from bnlang.core.graph import reachable
 from bnlang.learning.structure.scoring import Scorer
 from bnlang.learning.structure.search_space import Graph, members
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 
 def chow_liu(scorer: Scorer, root: int = 0, exempt: int = 0) -> Graph:

@@ -15,7 +15,7 @@ from bnlang.inference.batch.prediction import log_likelihoods
 from bnlang.learning.parameters import hidden_variables, learn, settled
 from bnlang.learning.settings import Settings
 from bnlang.learning.structure.subsample import Subsample, read_sample
-from bnlang.reporting import notes, progress, quiet
+from bnlang.system.reporting import notes, progress, quiet
 
 _MOST_CLASSES, _MOST_ROWS = 20, 5_000
 _PATIENCE = 2  # further classes that are tried beyond the best so far

@@ -31,8 +31,8 @@ from bnlang.learning.structure.search_space import Graph, screened, with_copies_
 from bnlang.learning.structure.structural_em import Imputer
 from bnlang.learning.structure.subsample import Subsample, read_sample
 from bnlang.learning.structure.texts import with_texts
-from bnlang.reporting import notes
-from bnlang.threads import blas
+from bnlang.system.reporting import notes
+from bnlang.system.threads import blas
 
 _RESAMPLE_EFFORT = 0.2  # the share of its usual work that annealing spends on each resample
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bnlang.learning.structure.scoring import Scorer
 from bnlang.learning.structure.search_space import Graph, members, path_up
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 _LEAST_GAIN = 2  # in multiples of the scorer's tolerance
 

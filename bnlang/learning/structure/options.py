@@ -6,7 +6,7 @@ from numbers import Integral, Real
 from typing import NamedTuple
 
 from bnlang.errors import BnError, clipped, suggestion
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 CLASSIFIERS = ("naive", "normal", "tan", "auto")
 METHODS = ("naive", "normal", "tan", "tree", "greedy", "search", "pc", "auto")

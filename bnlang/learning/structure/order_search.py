@@ -17,7 +17,7 @@ import numpy as np
 from bnlang.learning.structure.hill_climbing import hill_climb
 from bnlang.learning.structure.scoring import Scorer
 from bnlang.learning.structure.search_space import Graph, mask_of, members, path_up
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 _WORK = 3e9  # in the units of `Scorer.work`: a few seconds
 _ROUNDS, _PATIENCE = 60, 18  # at most, and at most in a row without a gain

@@ -8,7 +8,7 @@ from itertools import combinations, count, islice
 from bnlang.learning.structure.independence import Tester
 from bnlang.learning.structure.scoring import Scorer
 from bnlang.learning.structure.search_space import Graph, members
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 _MOST_SETS = 100  # of one size, tried for one end of a link: those of its strongest neighbours
 _LARGEST_SET = 8

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnlang.core import Network
 from bnlang.learning.structure.subsample import Column, Subsample
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 Graph = list[int]  # each variable's parents, as a mask
 

@@ -13,7 +13,7 @@ import numpy as np
 from bnlang.learning.structure.local_models import MAX_CELLS, ConditionalNormal, Frequencies, cells
 from bnlang.learning.structure.search_space import Graph, members
 from bnlang.learning.structure.subsample import Column, Subsample
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 _ROUNDS, _SWEEPS = 6, 4  # searches, and Gibbs sweeps after each
 _HIDDEN_SWEEPS = 60  # for a hidden variable to take on the meaning that its required edges give it

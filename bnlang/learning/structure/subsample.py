@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.columns import is_blank
 from bnlang.core import Network, Variable
+from bnlang.core.columns import is_blank
 from bnlang.data import Dataset, quantile_cuts
 from bnlang.errors import DataError, Place
 from bnlang.learning.missing import with_defined

@@ -17,8 +17,8 @@ from bnlang.language.calls import CheckedCall
 from bnlang.language.spelling import shown
 from bnlang.queries.common.query import Answer, Ask, Composite, Query
 from bnlang.queries.common.values import Values
-from bnlang.reporting import progress
 from bnlang.results.blocks import MOST_ROWS
+from bnlang.system.reporting import progress
 
 
 def for_each_state(call: CheckedCall, read: Callable[[CheckedCall], Query]) -> ForEachState:

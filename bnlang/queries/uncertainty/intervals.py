@@ -21,9 +21,9 @@ from bnlang.queries.common.dispatch import Options, transformed
 from bnlang.queries.common.query import Answer, Query
 from bnlang.queries.uncertainty.monte_carlo import DRAWS, MonteCarlo
 from bnlang.queries.uncertainty.subqueries import Subquery
-from bnlang.reporting import notes
 from bnlang.results import digits, present
 from bnlang.results.blocks import MOST_ROWS, Block, left_off
+from bnlang.system.reporting import notes
 
 UNASKED_LEVEL = 0.95
 

@@ -24,7 +24,7 @@ from bnlang.inference.policy import Intractable
 from bnlang.queries.common.dispatch import Options, answer
 from bnlang.queries.mean import mean_by_draw
 from bnlang.queries.uncertainty.subqueries import Subquery
-from bnlang.reporting import progress
+from bnlang.system.reporting import progress
 
 DRAWS = 10_000
 FEWEST_DRAWS = 200  # however slow they are, within --max-time

@@ -9,7 +9,6 @@ from typing import Any
 
 import graphviz
 
-from bnlang import files
 from bnlang.core import CPD, Network
 from bnlang.core.findings import Finding, Had, Observed
 from bnlang.errors import BnError, TooLarge, listing
@@ -20,6 +19,7 @@ from bnlang.render.drawing.plate_notation import Box, DrawnNode, PlateNotation
 from bnlang.render.show import cpd_block, loss_block
 from bnlang.results.blocks import Block
 from bnlang.results.pictures import FAINT, INK, MUTED, Picture, caption, deliver, picture_format, warn_of_missing_glyphs
+from bnlang.system import files
 
 FORMATS = ("svg", "png", "pdf", "dot")
 FONT = "Helvetica,Arial,sans-serif"

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from bnlang.data import Source
-from bnlang.files import FilePath
 from bnlang.inference import Engine
 from bnlang.learning.predict import target_variable
 from bnlang.learning.settings import Settings
 from bnlang.render.plots import discrete_target, real_target
 from bnlang.results.pictures import Picture, figure
+from bnlang.system.files import FilePath
 
 
 def plot(

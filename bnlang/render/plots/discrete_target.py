@@ -17,10 +17,10 @@ from bnlang.inference import Engine
 from bnlang.learning.settings import Settings
 from bnlang.render.plots.class_densities import Classifier
 from bnlang.render.plots.sampled_rows import SampledRows, sampled_rows
-from bnlang.reporting import notes
 from bnlang.results import digits
 from bnlang.results.pictures import FAINT, caption, short_labels
 from bnlang.results.pictures.figure import COLOURS, Axes, Band, Chart, colormaps, legend, round_step, to_rgb
+from bnlang.system.reporting import notes
 
 MOST_FEATURES = 6
 MOST_COLUMNS = 4

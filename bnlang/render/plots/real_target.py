@@ -19,10 +19,10 @@ from bnlang.queries.common.dispatch import answer
 from bnlang.queries.marginals import MarginalsQuery
 from bnlang.render.plots.discrete_target import MOST_FEATURES, MOST_POINTS, label_states, shown_states, wrapped
 from bnlang.render.plots.sampled_rows import SampledRows, sampled_rows
-from bnlang.reporting import notes
 from bnlang.results import digits
 from bnlang.results.pictures import FAINT, INK, caption
 from bnlang.results.pictures.figure import COLOURS, Axes, Band, Chart
+from bnlang.system.reporting import notes
 
 LEVELS = (0.05, 0.95)
 POINTS = 60  # of a real feature, at even levels of its distribution

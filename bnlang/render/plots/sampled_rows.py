@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.columns import is_blank
 from bnlang.core import Variable
+from bnlang.core.columns import is_blank
 from bnlang.data import Source
 from bnlang.errors import BnError
 from bnlang.inference import Engine
 from bnlang.learning import predict
 from bnlang.learning.settings import Settings
-from bnlang.reporting import notes
+from bnlang.system.reporting import notes
 
 MOST_ROWS = 200_000  # more would not move a curve by a pixel
 MOST_BANDS = 10

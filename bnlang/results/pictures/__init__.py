@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Sequence
 
-from bnlang import files
 from bnlang.errors import BnError, Place, clipped, listing
-from bnlang.reporting import notes
 from bnlang.results.blocks import visible
 from bnlang.results.digits import number
+from bnlang.system import files
+from bnlang.system.reporting import notes
 
 INK, MUTED, FAINT = "#22303c", "#5b6875", "#8d99a6"
 _LONG_DECIMAL = re.compile(r"(?:^|(?<=[<=-])|(?<=\.\.))\d+\.\d{7,}(?=$|\.\.)")

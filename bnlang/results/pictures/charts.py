@@ -12,13 +12,13 @@ import numpy as np
 
 from bnlang.core.labels import number_label
 from bnlang.errors import TooLarge, stated
-from bnlang.files import FilePath
 from bnlang.results import Result, digits
 from bnlang.results.blocks import Bar, Block
 from bnlang.results.panels import Densities, Frame, Panel, Tornado
 from bnlang.results.pictures import INK, MUTED, Picture, caption, short_labels
 from bnlang.results.pictures.figure import COLOURS, Axes, Band, Chart, draw, legend, round_step
 from bnlang.results.terminal import width
+from bnlang.system.files import FilePath
 
 MOST_RESULTS = 24
 MOST_PANELS = 36  # of one result

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from bnlang.errors import BnError
-from bnlang.files import FilePath
 from bnlang.results.pictures import INK, MUTED, Picture, deliver, picture_format, warn_of_missing_glyphs
+from bnlang.system.files import FilePath
 
 try:
     from matplotlib import colormaps, font_manager, style
