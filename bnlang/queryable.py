@@ -11,7 +11,7 @@ import numpy as np
 
 from bnlang import arguments, inference, language, queries
 from bnlang.arguments import Findings, Names
-from bnlang.core import FactorGraph, Network, Variable, graph
+from bnlang.core import Network, Variable, graph
 from bnlang.core.labels import ByName
 from bnlang.core.unrolling import unrolled
 from bnlang.core.variables import Descriptions
@@ -20,6 +20,7 @@ from bnlang.language.calls import Argument, Assertion, CheckedCall
 from bnlang.queries.common import short_cut
 from bnlang.queries.common.dispatch import DEFAULTS, answer
 from bnlang.queries.common.query import Query
+from bnlang.results.factor_graph import FactorGraph
 from bnlang.system.reporting import notes
 
 if TYPE_CHECKING:

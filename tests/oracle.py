@@ -9,7 +9,7 @@ from bnlang.core import Network, Variable
 from bnlang.core.findings import Observed, Weighted
 from bnlang.core.variables import Kind
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
-from bnlang.cpds.noisy_or import NoisyOrCPD
+from bnlang.cpds.terms.noisy_or import NoisyOrCPD
 
 
 def random_network(rng, discrete=6, reals=0, zeros=True, most_states=3, most_parents=3):

@@ -1,13 +1,13 @@
 """A file for each kind of conditional probability distribution. Their interface is `bnlang.core.CPD`.
 
 A kind's file has its CPD, and if it can be learned, its estimator and the posterior of its parameters. `keywords.py`
-registers the kinds that a model asks for by name, and `common/` has what several kinds share.
+registers the kinds that a model asks for by name. Kinds that share their workings share a folder.
 """
 
 from bnlang.core import CPD, Estimator, Network
-from bnlang.cpds.common.terms import TermCPD, TermRequest
-from bnlang.cpds.linear_gaussian import LinearGaussianCPD, LinearGaussianEstimator
+from bnlang.cpds.gaussian.linear_gaussian import LinearGaussianCPD, LinearGaussianEstimator
 from bnlang.cpds.tabular import TabularCPD, TabularEstimator
+from bnlang.cpds.terms.term_cpd import TermCPD, TermRequest
 
 __all__ = ["LinearGaussianCPD", "TabularCPD", "TermCPD", "TermRequest", "estimator_for"]
 

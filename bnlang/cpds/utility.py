@@ -23,13 +23,13 @@ from bnlang.core.expressions import (
     variables_in,
 )
 from bnlang.core.labels import number_label
-from bnlang.core.laws import NoClosedForm, affine_form
 from bnlang.core.probabilities import check_table_size
 from bnlang.core.written import Amounts
-from bnlang.cpds.common.decomposition import Lowering, distinct
-from bnlang.cpds.common.row_choice import RowChoice
-from bnlang.cpds.formula import MOST_CHECKED
-from bnlang.cpds.real_formula import RealFormulaCPD
+from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form
+from bnlang.cpds.formulas.decomposition import Lowering, distinct
+from bnlang.cpds.formulas.discrete_formula import MOST_CHECKED
+from bnlang.cpds.formulas.real_formula import RealFormulaCPD
+from bnlang.cpds.formulas.row_choice import RowChoice
 from bnlang.errors import BnError, clipped, listing
 
 _MOST_TABULATED = 2**16  # combinations of parents, up to which one formula becomes a table

@@ -52,7 +52,7 @@ def without_ranges(engine: Engine, findings: Sequence[Any]) -> tuple[Engine, lis
             name, real, equal = f"({finding})", Real(finding.variable), "=" * finding.closed
             ends = {">" + equal: finding.low, "<" + equal: finding.high}
             bounds = [applied(side, real, Number(end)) for side, end in ends.items() if math.isfinite(end)]
-            from bnlang.cpds.common.define import define
+            from bnlang.cpds.formulas.define import define
 
             variables[name], tables[name] = define(name, applied("all", *bounds), True, variables)
             finding = Observed(finding.text, name, 1)

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core.findings import Observed, Tail, Weighted
-from bnlang.cpds.common.row_choice import collecting
+from bnlang.cpds.formulas.row_choice import collecting
 from bnlang.errors import ImpossibleEvidence, listing
 from bnlang.inference.execution.underflow import logs_of
 from bnlang.inference.lowering import Factor, Lowered

@@ -39,7 +39,7 @@ class Lowered:
         network.require_tables()
         has_reals = not all(map(_STATES, network.variables.values()))
         if has_reals:
-            from bnlang.cpds.pieces import with_pieces
+            from bnlang.cpds.formulas.thresholds import with_pieces
 
             network = with_pieces(network)
         self.network = network

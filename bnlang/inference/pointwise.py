@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core.expressions import grid
-from bnlang.cpds.pieces import PieceCPD
+from bnlang.cpds.formulas.thresholds import PieceCPD
 from bnlang.cpds.words import WordsCPD
 from bnlang.errors import BnError, clipped
 from bnlang.inference.execution.underflow import logs_of

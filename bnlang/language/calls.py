@@ -39,7 +39,7 @@ def temporary(network: Network, text: str, formula: Expression, is_condition: bo
         label += "'"
     name = Temporary(label)
     name.formula = formula
-    from bnlang.cpds.common.define import define
+    from bnlang.cpds.formulas.define import define
 
     name.variable, name.cpd = define(label, formula, is_condition, network.variables, network.positions)
     return name

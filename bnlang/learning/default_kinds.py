@@ -11,8 +11,8 @@ import numpy as np
 
 from bnlang.core import CPD, Estimator, Network
 from bnlang.cpds import TermCPD, TermRequest
-from bnlang.cpds.linear import LinearCPD
-from bnlang.cpds.logistic import LogisticCPD
+from bnlang.cpds.terms.linear import LinearCPD
+from bnlang.cpds.terms.logistic import LogisticCPD
 from bnlang.data import Source
 from bnlang.errors import listing
 from bnlang.learning.statistics import tallied

@@ -10,7 +10,7 @@ import numpy as np
 from bnlang.core import Loss, Variable, most_probable
 from bnlang.core.normals import Moments
 from bnlang.core.probabilities import MAX_CELLS
-from bnlang.cpds.common.design import moments_of
+from bnlang.cpds.terms.design import moments_of
 from bnlang.data import Histogram
 from bnlang.errors import TooLarge, clipped
 from bnlang.learning.predict import INTERVAL

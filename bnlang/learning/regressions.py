@@ -18,7 +18,7 @@ from bnlang.core import CPD, Estimator, Network, UnlearnedCPD
 from bnlang.core.regression import FamilyRows, FitSums, RegressionEstimator, takes_passes
 from bnlang.core.written import Term
 from bnlang.cpds import TabularCPD
-from bnlang.cpds.linear import LinearCPD
+from bnlang.cpds.terms.linear import LinearCPD
 from bnlang.learning.em.acceleration import Run
 from bnlang.learning.em.algorithm import MAX_STEPS, EMResult
 from bnlang.learning.em.completed_rows import completions, log_probabilities, needed_cells

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.core.expressions import Expression, evaluate, why_undefined
-from bnlang.cpds.common.decomposition import aligned
+from bnlang.cpds.formulas.decomposition import aligned
 from bnlang.errors import BnError, clipped, listing, stated
 from bnlang.language.calls import CheckedCall
 from bnlang.queries.common.query import Answer, Ask, Composite, Query

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import bnlang
-from bnlang.cpds.common import additive
+from bnlang.cpds.terms import additive
 
 STATES = {"a": ["none", "minor", "major"], "b": ["no", "yes"], "k": [0, 2, 5], "x": ["low", "mid", "high"]}
 PRIORS = {"a": [0.5, 0.3, 0.2], "b": [0.6, 0.4], "k": [0.1, 0.7, 0.2]}

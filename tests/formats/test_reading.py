@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from bnlang.core import Kind
-from bnlang.cpds.noisy_or import NoisyOrCPD
+from bnlang.cpds.terms.noisy_or import NoisyOrCPD
 from bnlang.errors import BnError
 from bnlang.formats import EXTENSIONS
 from tests.formats.samples import GARDEN, assert_garden, sample, states

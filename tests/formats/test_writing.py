@@ -8,7 +8,7 @@ import pytest
 from bnlang.core import Kind, Loss, Network, Variable
 from bnlang.core.probabilities import rescaled
 from bnlang.cpds import TabularCPD
-from bnlang.cpds.noisy_or import NoisyOrCPD
+from bnlang.cpds.terms.noisy_or import NoisyOrCPD
 from bnlang.errors import BnError, TooLarge
 from bnlang.formats import check_writable, write_network
 from bnlang.system import files

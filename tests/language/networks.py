@@ -7,7 +7,7 @@ import numpy as np
 from bnlang.core import Kind, Loss, Network, Prior, UnlearnedCPD, Variable
 from bnlang.core.probabilities import rescaled
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
-from bnlang.cpds.noisy_or import NoisyOrCPD
+from bnlang.cpds.terms.noisy_or import NoisyOrCPD
 
 KEYWORDS = ["network", "var", "in", "bins", "fixed", "noisy_or", "counts", "loss", "prior", "variance", "assert", "not"]
 KEYWORDS += ["P", "do", "real", "normal", "leak", "rest", "dirichlet"]

@@ -12,8 +12,7 @@ import pytest
 
 import bnlang
 from bnlang import BnError
-from bnlang.cpds import formula
-from bnlang.cpds.common import decomposition
+from bnlang.cpds.formulas import decomposition, discrete_formula
 from bnlang.errors import TooLarge
 from bnlang.language import read_model, write_model
 
@@ -66,7 +65,7 @@ def condition(rng, depth):
 @pytest.mark.parametrize("seed", range(25))
 def test_random_definitions_against_python(seed, small, monkeypatch):
     monkeypatch.setattr(decomposition, "SMALL", small)
-    monkeypatch.setattr(formula, "SMALL", small)
+    monkeypatch.setattr(discrete_formula, "SMALL", small)
     rng = random.Random(seed)
     ours, theirs = (condition if seed % 2 else number)(rng, rng.randint(1, 3))
     priors = {name: np.random.default_rng(seed).dirichlet(np.ones(len(states))) for name, states in STATES.items()}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bnlang
-from bnlang.cpds.common import moments
+from bnlang.cpds.gaussian import moment_tally
 
 PAIR = "var a in {n, y, maybe}\nvar b in {n, y}\na -> b\n"
 ROWS = {"a": list("nnnnyy"), "b": list("nnnyyy")}
@@ -15,9 +15,9 @@ ROWS = {"a": list("nnnnyy"), "b": list("nnnyyy")}
 @pytest.fixture(params=["short runs", "long runs"])
 def chunk_rows(request, monkeypatch):
     """Sets the rows of a chunk of reals. Their groups are summed in each of the two ways."""
-    monkeypatch.setattr(moments, "CHUNK_CELLS", 0)
-    monkeypatch.setattr(moments, "_LONG_RUN", 0 if request.param == "long runs" else np.inf)
-    return lambda rows: monkeypatch.setattr(moments, "MIN_CHUNK_ROWS", rows)
+    monkeypatch.setattr(moment_tally, "CHUNK_CELLS", 0)
+    monkeypatch.setattr(moment_tally, "_LONG_RUN", 0 if request.param == "long runs" else np.inf)
+    return lambda rows: monkeypatch.setattr(moment_tally, "MIN_CHUNK_ROWS", rows)
 
 
 def normals(model, name):

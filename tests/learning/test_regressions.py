@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import bnlang
 from bnlang import BnError
-from bnlang.cpds.logistic import PRECISION
+from bnlang.cpds.terms.logistic import PRECISION
 from bnlang.learning import streaming
 
 REALS = "var age, y in real\nvar job in {a, b, c}\n"

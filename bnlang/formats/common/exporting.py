@@ -13,11 +13,11 @@ import numpy as np
 
 from bnlang.core import CPD, Kind, Network, Variable
 from bnlang.core.probabilities import check_table_size
-from bnlang.core.recall import remembered, unlinked_decisions, with_arrows
 from bnlang.core.variables import NO_DESCRIPTION, Description, printable
 from bnlang.cpds import TabularCPD
 from bnlang.errors import BnError, TooLarge, clipped, listing
 from bnlang.formats.common.importing import NO_NAME
+from bnlang.inference.decisions.no_forgetting import remembered, unlinked_decisions, with_arrows
 from bnlang.system import files
 from bnlang.system.reporting import notes
 

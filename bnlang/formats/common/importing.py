@@ -15,13 +15,13 @@ from bnlang.core import CPD, Kind, Network, UnlearnedCPD, Variable
 from bnlang.core.graph import Cycle
 from bnlang.core.labels import normal_name, number_label
 from bnlang.core.probabilities import bad_rows, check_table_size, rescaled
-from bnlang.core.recall import remembered, unlinked_decisions
 from bnlang.core.variables import Description, printable
 from bnlang.cpds import TabularCPD
 from bnlang.cpds.decision_node import DecisionCPD
 from bnlang.cpds.utility import utility_table
 from bnlang.errors import BnError, Place, TooLarge, clipped, listing, suggestion
 from bnlang.formats.common.cpts import ROUNDING, CPTError, Family, RawCPT, row_name, shape
+from bnlang.inference.decisions.no_forgetting import remembered, unlinked_decisions
 from bnlang.system.files import ENCODING_ADVICE
 from bnlang.system.reporting import notes
 

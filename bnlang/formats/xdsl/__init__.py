@@ -13,8 +13,8 @@ import numpy as np
 from bnlang.core import CPD, Network
 from bnlang.core.labels import NUMBER, normal_name
 from bnlang.core.probabilities import bad_rows, check_table_size, rescaled
-from bnlang.cpds.noisy_max import NoisyMaxCPD
-from bnlang.cpds.noisy_or import NoisyOrCPD
+from bnlang.cpds.terms.noisy_max import NoisyMaxCPD
+from bnlang.cpds.terms.noisy_or import NoisyOrCPD
 from bnlang.errors import Place, clipped, listing
 from bnlang.formats.common import xmlfile
 from bnlang.formats.common.cpts import ROUNDING, CPTError, Family, RawCPT, shape

@@ -10,7 +10,7 @@ from html import escape
 import numpy as np
 
 from bnlang.core import CPD, Network
-from bnlang.cpds.noisy_max import strongest_first
+from bnlang.cpds.terms.noisy_max import strongest_first
 from bnlang.formats.common import xmlfile
 from bnlang.formats.common.exporting import Writer, rows
 from bnlang.formats.xdsl import temporal_plate

@@ -11,8 +11,8 @@ from bnlang.core.expressions import grid
 from bnlang.core.findings import Observed
 from bnlang.core.graph import components
 from bnlang.cpds import LinearGaussianCPD
-from bnlang.cpds.common.decomposition import aligned
 from bnlang.cpds.decision_node import DecisionCPD
+from bnlang.cpds.formulas.decomposition import aligned
 from bnlang.cpds.utility import UtilityTerm
 from bnlang.errors import BnError, clipped
 from bnlang.inference import posteriors

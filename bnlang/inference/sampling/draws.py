@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core.bags import Bags
-from bnlang.cpds.common.row_choice import collecting
+from bnlang.cpds.formulas.row_choice import collecting
 from bnlang.errors import BnError
 from bnlang.inference.batch.batches import BatchPlan, Pattern
 from bnlang.inference.batch.chunks import Columns

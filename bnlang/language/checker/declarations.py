@@ -11,7 +11,7 @@ from bnlang.core import CPD, Kind, Variable
 from bnlang.core.graph import Cycle, topological_order
 from bnlang.core.plates import Plate
 from bnlang.core.variables import check_state_count, check_text_edge
-from bnlang.cpds.formula import FormulaCPD
+from bnlang.cpds.formulas.discrete_formula import FormulaCPD
 from bnlang.errors import TooLarge, listing
 from bnlang.language.checker.number_reader import NO_CONSTANTS, Constants, number_of, whole_numbers
 from bnlang.language.checker.scope import label_of, name_of

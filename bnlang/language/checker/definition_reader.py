@@ -9,8 +9,8 @@ from typing import NamedTuple
 from bnlang.core import CPD, Kind, Variable
 from bnlang.core.distributions import DISTRIBUTIONS
 from bnlang.core.expressions import is_constant, variables_in
-from bnlang.cpds.common.row_choice import RowChoice
-from bnlang.cpds.formula import formula_cpd
+from bnlang.cpds.formulas.discrete_formula import formula_cpd
+from bnlang.cpds.formulas.row_choice import RowChoice
 from bnlang.language.checker.constants import names_in
 from bnlang.language.checker.formula_reader import FormulaReader
 from bnlang.language.checker.scope import Scope
@@ -50,11 +50,11 @@ def read_definition(statement: Definition, child: Variable, scope: Scope, positi
     if cell:
         cpd = formula_cpd(cell, parents, positions)
     elif child.is_real:
-        from bnlang.cpds.real_formula import real_cpd
+        from bnlang.cpds.formulas.real_formula import real_cpd
 
         cpd = real_cpd(child.name, [expression], RowChoice(), parents)
     else:
-        from bnlang.cpds.common.define import define
+        from bnlang.cpds.formulas.define import define
 
         child, cpd = define(child.name, expression, is_condition, scope.variables, positions)
     return Defined(child, cpd, [formulas.named[parent] for parent in cpd.parents])

@@ -28,7 +28,7 @@ from bnlang.core.expressions import (
 from bnlang.core.labels import number_label
 from bnlang.core.plates import split_member
 from bnlang.core.probabilities import check_table_size
-from bnlang.cpds.common.row_choice import RowChoice, first_case
+from bnlang.cpds.formulas.row_choice import RowChoice, first_case
 from bnlang.errors import clipped, counted, listing, suggestion
 from bnlang.language.checker.formula_reader import FormulaReader
 from bnlang.language.checker.number_reader import Constants, set_items

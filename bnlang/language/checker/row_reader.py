@@ -11,9 +11,9 @@ import numpy as np
 from bnlang.core import CPD, Variable
 from bnlang.core.expressions import Draw, Expression, Number, Real, applied
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
-from bnlang.cpds.common.formula_cells import Cell, Listed
-from bnlang.cpds.common.row_choice import RowChoice, WrongCell
-from bnlang.cpds.formula import formula_cpd, tabulated, with_real_parents
+from bnlang.cpds.formulas.discrete_formula import formula_cpd, tabulated, with_real_parents
+from bnlang.cpds.formulas.formula_cells import Cell, Listed
+from bnlang.cpds.formulas.row_choice import RowChoice, WrongCell
 from bnlang.language.checker.declarations import Header
 from bnlang.language.checker.formula_reader import FormulaReader
 from bnlang.language.checker.row_keys import match_rows
@@ -103,7 +103,7 @@ class RowReader:
             if len(choice.axes) > len(self.discrete) or not all(isinstance(cell, NormalCell) for cell in cells):
                 self.has_formulas = True
                 formulas = [self._as_draw(cell, node, [*real]) for cell, node in zip(cells, self._nodes)]
-                from bnlang.cpds.real_formula import real_cpd
+                from bnlang.cpds.formulas.real_formula import real_cpd
 
                 return self._placed(real_cpd, children[0].name, formulas, choice, self.parents)
             reserve()

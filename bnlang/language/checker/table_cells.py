@@ -22,11 +22,11 @@ from bnlang.core.expressions import (
     substituted,
     variables_in,
 )
-from bnlang.core.laws import NoClosedForm, affine_form
 from bnlang.core.normals import check_covariance
 from bnlang.core.probabilities import ROW_TOLERANCE, bad_rows, check_probability, rescaled
-from bnlang.cpds.common.formula_cells import Binary, Cell, Condition, Listed, Proportional, Valued
-from bnlang.cpds.formula import formula_cpd
+from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form
+from bnlang.cpds.formulas.discrete_formula import formula_cpd
+from bnlang.cpds.formulas.formula_cells import Binary, Cell, Condition, Listed, Proportional, Valued
 from bnlang.errors import counted, listing
 from bnlang.language.checker.formula_reader import FormulaReader, named_arguments
 from bnlang.language.checker.number_reader import complement, literal, nonnegative

@@ -14,7 +14,7 @@ from bnlang.core import CPD, Loss, UnlearnedCPD, Variable
 from bnlang.core.cpd import Origin
 from bnlang.core.probabilities import check_table_size
 from bnlang.cpds import TermCPD
-from bnlang.cpds.common.decomposition import SMALL
+from bnlang.cpds.formulas.decomposition import SMALL
 from bnlang.errors import TooLarge, clipped, suggestion
 from bnlang.language.checker.constants import NotingConstants, names_in
 from bnlang.language.checker.declarations import Header

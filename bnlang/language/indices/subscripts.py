@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core.expressions import Real, evaluate
-from bnlang.core.laws import NoClosedForm, affine_form
 from bnlang.core.plates import MAX_INDEX, MAX_MEMBERS, Plate, member_name, split_member
+from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form
 from bnlang.errors import TooLarge, counted, suggestion
 from bnlang.language.checker.constants import names_in
 from bnlang.language.checker.number_reader import NumberReader, Typed, number_of

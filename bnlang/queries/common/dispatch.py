@@ -94,7 +94,7 @@ def transformed(
             raise BnError(cause, "ask `E(UTILITY | evidence, had(DECISION=OPTION))`")
         return twin(engine, asked, evidence, getattr(query, "given", ()))
     if engine.network.decisions and query and not query.needs_tables:  # a policy may use what is remembered
-        from bnlang.core.recall import remembered, with_arrows
+        from bnlang.inference.decisions.no_forgetting import remembered, with_arrows
 
         network = engine.network
         engine = engine.derived("recall", lambda: with_arrows(network, remembered(network)))

@@ -12,10 +12,10 @@ from dataclasses import replace
 from bnlang.core import CPD, Network, Variable
 from bnlang.core.findings import Finding, Had, Observed
 from bnlang.core.graph import reachable
-from bnlang.core.recall import remembered, with_arrows
-from bnlang.cpds.common.mechanisms import new_name
+from bnlang.cpds.formulas.mechanisms import new_name
 from bnlang.errors import BnError, clipped, listing
 from bnlang.inference import Engine
+from bnlang.inference.decisions.no_forgetting import remembered, with_arrows
 
 _FACTUAL = "in fact"
 

@@ -10,7 +10,7 @@ import numpy as np
 from bnlang.core import CPD, Network
 from bnlang.core.normals import VARIANCE_FLOOR, Moments
 from bnlang.cpds import estimator_for
-from bnlang.cpds.common.design import moments_of
+from bnlang.cpds.terms.design import moments_of
 from bnlang.learning.structure.auto.log_odds import Labels
 from bnlang.learning.structure.subsample import Column
 

@@ -18,8 +18,8 @@ from scipy.special import fdtrc
 from bnlang.core import CPD, Network, UnlearnedCPD
 from bnlang.core.graph import reachable
 from bnlang.cpds import TermRequest
-from bnlang.cpds.common.design import moments_of
-from bnlang.cpds.linear import LinearCPD
+from bnlang.cpds.terms.design import moments_of
+from bnlang.cpds.terms.linear import LinearCPD
 from bnlang.learning.structure.auto.screening import (
     CONSTRAINED,
     TOO_LITTLE,

@@ -10,8 +10,8 @@ import numpy as np
 from bnlang.core.cpd import CPD, Context
 from bnlang.core.variables import Variable
 from bnlang.core.written import Term
-from bnlang.cpds.common.additive import DiscreteAdditiveCPD, check_sd, require_sd
-from bnlang.cpds.common.terms import described
+from bnlang.cpds.terms.additive import DiscreteAdditiveCPD, check_sd, require_sd
+from bnlang.cpds.terms.term_cpd import described
 from bnlang.errors import BnError, clipped
 
 _STEP = 1e-5  # of the central differences, in standard deviations

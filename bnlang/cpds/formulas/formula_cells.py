@@ -23,8 +23,8 @@ from bnlang.core.expressions import (
     uniform_count,
     why_undefined,
 )
-from bnlang.core.laws import NoClosedForm, chances, shares
 from bnlang.core.probabilities import ROW_TOLERANCE, bad_rows, rescaled
+from bnlang.cpds.formulas.closed_forms import NoClosedForm, chances, shares
 from bnlang.errors import clipped, listing
 
 MOST_LOST = 1e-6  # of a distribution's mass, outside the states

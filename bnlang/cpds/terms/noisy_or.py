@@ -11,8 +11,8 @@ from bnlang.core.cpd import Context
 from bnlang.core.probabilities import check_probability
 from bnlang.core.variables import Variable
 from bnlang.core.written import Term
-from bnlang.cpds.common.terms import described
-from bnlang.cpds.noisy_max import NoisyMaxCPD
+from bnlang.cpds.terms.noisy_max import NoisyMaxCPD
+from bnlang.cpds.terms.term_cpd import described
 from bnlang.errors import BnError, clipped
 
 

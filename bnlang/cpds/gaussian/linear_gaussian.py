@@ -19,8 +19,8 @@ from bnlang.core.normals import DEFINITION_NOISE, VARIANCE_FLOOR, Moments, Norma
 from bnlang.core.plates import like
 from bnlang.core.regression import FamilyRows, Passes
 from bnlang.core.written import Argument, DistributionRows, Linear
-from bnlang.cpds.common.mechanisms import new_name
-from bnlang.cpds.common.normal import LeastSquaresFit, NormalCPD
+from bnlang.cpds.formulas.mechanisms import new_name
+from bnlang.cpds.gaussian.normal import LeastSquaresFit, NormalCPD
 from bnlang.errors import DataError, clipped
 
 MAX_CROSSINGS = 8  # in a run of EM, of the line between a row with too few cases and one with a variance of its own
@@ -246,7 +246,7 @@ class LinearGaussianEstimator(Estimator[Moments]):
 
     @classmethod
     def tally(cls, estimators: Sequence[Self]) -> Tally:
-        from bnlang.cpds.common.moments import MomentTally
+        from bnlang.cpds.gaussian.moment_tally import MomentTally
 
         return MomentTally(estimators)
 

@@ -12,12 +12,12 @@ import numpy as np
 from bnlang.core import CPD, Kind, Variable
 from bnlang.core.cpd import Context, Mechanism
 from bnlang.core.expressions import Expression, Real, Values, evaluate, grid, uniform_count, variables_in, why_undefined
-from bnlang.core.laws import NoClosedForm, affine_form, atoms, log_law, normal_variance
 from bnlang.core.probabilities import MAX_PARENTS
-from bnlang.cpds.common.mechanisms import new_name, solved, standardised, with_noise
-from bnlang.cpds.common.row_choice import RowChoice, first_case, report, wrong_cell
-from bnlang.cpds.formula import MOST_CHECKED, FormulaCPD
-from bnlang.cpds.linear_gaussian import LinearGaussianCPD
+from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form, atoms, log_law, normal_variance
+from bnlang.cpds.formulas.discrete_formula import MOST_CHECKED, FormulaCPD
+from bnlang.cpds.formulas.mechanisms import new_name, solved, standardised, with_noise
+from bnlang.cpds.formulas.row_choice import RowChoice, first_case, report, wrong_cell
+from bnlang.cpds.gaussian.linear_gaussian import LinearGaussianCPD
 from bnlang.errors import clipped
 
 _VALUE = "\0"  # among the parents' values, the child's; and with a number after it, a column of uniform numbers

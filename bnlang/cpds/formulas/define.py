@@ -10,11 +10,11 @@ from bnlang.core import CPD, Kind, Variable
 from bnlang.core.expressions import Expression, Lookup, draws_in, evaluate, parts_of, variables_in
 from bnlang.core.labels import number_label
 from bnlang.core.variables import check_state_count
-from bnlang.cpds.common.decomposition import Lowering, distinct, expanded
-from bnlang.cpds.common.formula_cells import Condition, Valued
-from bnlang.cpds.common.row_choice import RowChoice
-from bnlang.cpds.formula import MOST_CHECKED, formula_cpd, lowered_cpd
-from bnlang.cpds.real_formula import real_cpd
+from bnlang.cpds.formulas.decomposition import Lowering, distinct, expanded
+from bnlang.cpds.formulas.discrete_formula import MOST_CHECKED, formula_cpd, lowered_cpd
+from bnlang.cpds.formulas.formula_cells import Condition, Valued
+from bnlang.cpds.formulas.real_formula import real_cpd
+from bnlang.cpds.formulas.row_choice import RowChoice
 
 
 def define(

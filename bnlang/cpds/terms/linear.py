@@ -16,13 +16,13 @@ from bnlang.core.normals import VARIANCE_FLOOR, Moments, Normals
 from bnlang.core.regression import FamilyRows, FitSums, Passes
 from bnlang.core.variables import Variable
 from bnlang.core.written import Term
-from bnlang.cpds.common.additive import LARGE_TABLE, AdditiveCPD, check_sd, check_slope, require_sd, state_features
-from bnlang.cpds.common.design import AdditiveEstimator, AdditivePosterior, Coefficients, moments_of
-from bnlang.cpds.common.normal import LeastSquaresFit, NormalCPD
-from bnlang.cpds.common.row_choice import RowChoice
-from bnlang.cpds.common.terms import TermEstimator, described
-from bnlang.cpds.linear_gaussian import LinearGaussianCPD
-from bnlang.cpds.real_formula import RealFormulaCPD
+from bnlang.cpds.formulas.real_formula import RealFormulaCPD
+from bnlang.cpds.formulas.row_choice import RowChoice
+from bnlang.cpds.gaussian.linear_gaussian import LinearGaussianCPD
+from bnlang.cpds.gaussian.normal import LeastSquaresFit, NormalCPD
+from bnlang.cpds.terms.additive import LARGE_TABLE, AdditiveCPD, check_sd, check_slope, require_sd, state_features
+from bnlang.cpds.terms.design import AdditiveEstimator, AdditivePosterior, Coefficients, moments_of
+from bnlang.cpds.terms.term_cpd import TermEstimator, described
 from bnlang.errors import BnError
 
 

@@ -32,10 +32,10 @@ from bnlang.core.expressions import (
     parts_of,
     variables_in,
 )
-from bnlang.cpds.common.formula_cells import Cell, Valued
-from bnlang.cpds.common.row_choice import RowChoice
-from bnlang.cpds.formula import MOST_CHECKED, DiscreteFormulaCPD, formula_cpd, tabulated
-from bnlang.cpds.real_formula import real_cpd
+from bnlang.cpds.formulas.discrete_formula import MOST_CHECKED, DiscreteFormulaCPD, formula_cpd, tabulated
+from bnlang.cpds.formulas.formula_cells import Cell, Valued
+from bnlang.cpds.formulas.real_formula import real_cpd
+from bnlang.cpds.formulas.row_choice import RowChoice
 from bnlang.cpds.tabular import TabularCPD
 from bnlang.errors import BnError
 

@@ -17,10 +17,10 @@ from bnlang.core.normals import Moments
 from bnlang.core.regression import FamilyRows, FitSums, Passes
 from bnlang.core.variables import Variable
 from bnlang.core.written import Term
-from bnlang.cpds.common.additive import AdditiveCPD, DiscreteAdditiveCPD, check_slope, state_features
-from bnlang.cpds.common.design import AdditiveEstimator, AdditivePosterior, Coefficients, moments_of
-from bnlang.cpds.common.terms import TermEstimator, described, root_of_inverse
 from bnlang.cpds.tabular import TabularCPD
+from bnlang.cpds.terms.additive import AdditiveCPD, DiscreteAdditiveCPD, check_slope, state_features
+from bnlang.cpds.terms.design import AdditiveEstimator, AdditivePosterior, Coefficients, moments_of
+from bnlang.cpds.terms.term_cpd import TermEstimator, described, root_of_inverse
 from bnlang.errors import BnError, clipped, listing, stated
 
 PRECISION = 0.1  # of the prior on a standardised term's log-odds: an sd of about 3

@@ -12,14 +12,14 @@ import numpy as np
 from bnlang.core import CPD, Factor, Variable
 from bnlang.core.cpd import Context, LabelledArray, Listing, Mechanism
 from bnlang.core.expressions import Draw, Expression, Lookup, Real, Values, draws_in, grid, variables_in
-from bnlang.core.laws import NoClosedForm
 from bnlang.core.probabilities import MAX_PARENTS, check_table_size
-from bnlang.cpds.common.decomposition import SMALL, Lowering, aligned, expanded
-from bnlang.cpds.common.formula_cells import MOST_LOST, Cell, Valued
-from bnlang.cpds.common.mechanisms import kept_draws, new_name, standardised, with_noise
-from bnlang.cpds.common.row_choice import RowChoice, first_case, report, wrong_cell
-from bnlang.cpds.common.terms import chain_links
+from bnlang.cpds.formulas.closed_forms import NoClosedForm
+from bnlang.cpds.formulas.decomposition import SMALL, Lowering, aligned, expanded
+from bnlang.cpds.formulas.formula_cells import MOST_LOST, Cell, Valued
+from bnlang.cpds.formulas.mechanisms import kept_draws, new_name, standardised, with_noise
+from bnlang.cpds.formulas.row_choice import RowChoice, first_case, report, wrong_cell
 from bnlang.cpds.tabular import TabularCPD
+from bnlang.cpds.terms.term_cpd import chain_links
 from bnlang.errors import BnError, TooLarge, clipped
 
 MOST_CHECKED = 4_000_000  # cells of a full table that is made only to see which values can occur
@@ -59,7 +59,7 @@ class FormulaCPD(CPD):
         self, network: Context, draws: Sequence[Draw]
     ) -> tuple[list[tuple[Variable, CPD]], dict[Draw, Expression]]:
         """A variable for each draw, under the formulas' names, and what stands for each in a formula."""
-        from bnlang.cpds.common.define import define  # which is built on this module
+        from bnlang.cpds.formulas.define import define  # which is built on this module
 
         names = (new_name(network, self.children[0], f"noise {at}") for at in range(1, len(draws) + 1))
         variables = {parent.name: parent for parent in self.named}

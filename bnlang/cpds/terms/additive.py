@@ -14,7 +14,7 @@ from bnlang.core.cpd import CPD, Context, Factor, LabelledArray, Listing, Parame
 from bnlang.core.probabilities import MAX_CELLS, check_table_size
 from bnlang.core.variables import Kind, Variable
 from bnlang.core.written import Term
-from bnlang.cpds.common.terms import TermCPD, chain_links, chain_order, term_label
+from bnlang.cpds.terms.term_cpd import TermCPD, chain_links, chain_order, term_label
 from bnlang.errors import BnError, clipped
 from bnlang.system.reporting import notes
 

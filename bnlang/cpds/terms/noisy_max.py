@@ -16,8 +16,9 @@ from bnlang.core.probabilities import check_table_size
 from bnlang.core.regression import FamilyRows, FitSums, Passes
 from bnlang.core.variables import Kind, Variable
 from bnlang.core.written import Term
-from bnlang.cpds.common.mechanisms import new_name
-from bnlang.cpds.common.terms import (
+from bnlang.cpds.formulas.mechanisms import new_name
+from bnlang.cpds.tabular import Counts, TabularCPD, derivatives_in_rows
+from bnlang.cpds.terms.term_cpd import (
     TermCPD,
     TermEstimator,
     chain_links,
@@ -26,7 +27,6 @@ from bnlang.cpds.common.terms import (
     root_of_inverse,
     term_label,
 )
-from bnlang.cpds.tabular import Counts, TabularCPD, derivatives_in_rows
 from bnlang.errors import BnError, clipped, stated
 
 _STEP = 1e-5  # in log-odds, for a second derivative by differences

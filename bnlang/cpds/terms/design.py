@@ -13,8 +13,8 @@ from bnlang.core import CPD, Moments, Network
 from bnlang.core.estimators import Posterior
 from bnlang.core.regression import FamilyRows, Passes
 from bnlang.core.written import Term
-from bnlang.cpds.common.additive import AdditiveCPD, real_feature, state_features
-from bnlang.cpds.common.terms import TermEstimator
+from bnlang.cpds.terms.additive import AdditiveCPD, real_feature, state_features
+from bnlang.cpds.terms.term_cpd import TermEstimator
 from bnlang.errors import DataError, clipped
 
 

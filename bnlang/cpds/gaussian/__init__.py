@@ -1,0 +1,1 @@
+"""Rows of `normal(...)`, and what they share with `linear`."""
