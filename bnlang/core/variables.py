@@ -51,15 +51,16 @@ class Variable:
         return cls(name, Kind.DISCRETE, labels)
 
     @classmethod
-    def binned(cls, name: str, cuts: Iterable[float]) -> Variable:
-        """With no cuts, as for a constant column, there is the one state `all`."""
+    def binned(cls, name: str, cuts: Iterable[float], has_blank: bool = False) -> Variable:
+        """With no cuts, as for a constant column, there is the one bin `all`. A state for blanks follows the bins."""
         edges = tuple(map(float, cuts))
         check_state_count(name, len(edges) + 1)
         if not all(map(math.isfinite, edges)) or any(low >= high for low, high in pairwise(edges)):
             raise BnError(f"the cuts of {clipped(name)} must be finite and rise", "sort them, and drop any repeat")
         texts = [number_label(edge) for edge in edges]
         between = (f"{low}..{high}" for low, high in pairwise(texts))
-        return cls(name, Kind.BINS, (f"<{texts[0]}", *between, f">={texts[-1]}") if edges else ("all",), edges)
+        bins = (f"<{texts[0]}", *between, f">={texts[-1]}") if edges else ("all",)
+        return cls(name, Kind.BINS, (*bins, "") if has_blank else bins, edges)
 
     @property
     def is_real(self) -> bool:
@@ -68,6 +69,11 @@ class Variable:
     @property
     def is_text(self) -> bool:
         return self.kind is Kind.WORDS
+
+    @property
+    def has_blank(self) -> bool:
+        """Whether its last state is `""`, which makes an empty cell a finding."""
+        return self.states[-1:] == ("",)
 
     @property
     def is_ordered(self) -> bool:

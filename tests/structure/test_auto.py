@@ -123,6 +123,47 @@ def test_an_empty_cell_is_a_state_only_where_it_tells():
     assert model.predict_proba({"cabin": ["?"]}, "y")[0, 1] == pytest.approx(y.mean(), abs=0.01)
 
 
+@pytest.mark.parametrize("whole", [False, True])
+def test_an_empty_cell_among_numbers_tells_too(whole, tmp_path):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    numbers = (rng.normal(size=(3, 2000)) + y).round(0 if whole else 2).clip(-2, 3).astype(str)
+    is_gap = rng.random((3, 2000)) < [0.05 + 0.4 * y, 0.05 + 0.4 * y, np.full(2000, 0.2)]
+    income, age, height = np.where(is_gap, [[""], ["?"], [""]], numbers)
+    income[rng.random(2000) < 0.1] = "?"
+    path = tmp_path / "loans.csv"
+    path.write_text("\n".join(["income,age,height,y", *map(",".join, zip(income, age, height, y.astype(str)))]))
+    model = bnlang.loads(bnlang.discover(path, target="y").dumps())
+    assert [model.variables[name].has_blank for name in ("income", "age", "height")] == [True, False, False]
+    wanted = [0.9, 0.5, 0.49]  # at 1, the odds are 0.55 / 0.95 for being filled in, times exp(1 - 0.5)
+    for fitted in model, model.learn(path):
+        assert fitted.predict_proba({"income": ["", "?", "1"]}, "y")[:, 1] == pytest.approx(wanted, abs=0.06)
+    assert model.predict_proba({"height": [""]}, "y")[0, 1] == pytest.approx(y.mean(), abs=0.01)
+    assert model.query('P(y=1 | income="")').value == pytest.approx(0.9, abs=0.04)
+
+
+def test_an_empty_cell_tells_about_a_real_target_unless_bins_would_lose_more():
+    rng = np.random.default_rng(0)
+    x, is_gap = rng.normal(size=1000), rng.random(1000) < 0.1
+    cells, noise = np.where(is_gap, np.nan, x), rng.normal(0, 0.1, 1000)
+    model = bnlang.discover({"x": cells, "y": x + 5 * is_gap + noise}, target="y")
+    assert model.predict({"x": [None, 1.0]}, "y") == pytest.approx([5, 1], abs=0.3)
+    assert (
+        bnlang.discover({"x": cells, "y": np.nan_to_num(cells) + 0.5 * is_gap + noise}, target="y")
+        .variables["x"]
+        .is_real
+    )
+
+
+def test_a_blank_is_in_no_range_of_bins():
+    text = 'var x in bins [1, 2, ""]\nP(x) = [0.1, 0.2, 0.3, 0.4]\n'
+    model = bnlang.loads(text)
+    found = [model.query(f"P({event})").value for event in ("x < 2", "x >= 2", 'x > "<1"', 'x = ""', "x = 7")]
+    assert found == pytest.approx([0.3, 0.3, 0.5, 0.4, 0.3])
+    with pytest.raises(bnlang.BnError, match="never the state"):
+        bnlang.loads(text.replace("[0.1, 0.2, 0.3, 0.4]", "normal(mean=0, sd=1)"))
+
+
 def test_a_few_telling_columns_among_thousands():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(300, 1500))

@@ -298,7 +298,11 @@ def read_domain(name: str, domain: Node | None, constants: Constants = NO_CONSTA
         mend = "write `in {no, yes}`, `in real`, `in bins [12, 24]` or `in bins 5`"
         raise SourceError(domain, "expected states in braces, `real` or `bins`", mend)
     if isinstance(domain.value, Vector):
-        return Variable.binned(name, [number_of(item, constants) for item in domain.value.items])
+        items = domain.value.items
+        has_blank = bool(items) and isinstance(items[-1], Word) and items[-1].text == ""
+        return Variable.binned(
+            name, [number_of(item, constants) for item in items[: len(items) - has_blank]], has_blank
+        )
     count = number_of(domain.value, constants)
     if count < 1 or count % 1:
         mend = "for one cut, write `bins [2.5]`"

@@ -135,15 +135,18 @@ class FormulaReader(NumberReader):
             states = [state for item in set_items(node) for state in self._listed_states(variable, item)]
             return _lookup(variable, np.isin(indices, states))
         compare, is_label = COMPARISONS[operator], self._is_label(right, variable)
+        is_comparable = np.ones(len(indices), bool)
+        if variable.kind is Kind.BINS and variable.has_blank:  # a blank is neither below nor above any bin
+            is_comparable[-1] = is_equality
         if variable.kind is Kind.BINS and not (is_equality or is_label):  # `age < 12`
-            return _lookup(variable, compare(indices, self._bin_above(variable, operator, right, node)))
+            return _lookup(variable, compare(indices, self._bin_above(variable, operator, right, node)) * is_comparable)
         is_valued = variable.numbers or variable.truths
         is_literal = isinstance(right, Word) and not (
             right.text in self.constants or right.text in self.scope.variables
         )
         if is_label or (is_literal and (is_equality or not (is_valued and is_number(right)))):  # `risk > low`
             ranks = indices if is_equality else np.array(variable.numbers or indices)
-            return _lookup(variable, compare(ranks, ranks[self._listed_states(variable, right)[0]]))
+            return _lookup(variable, compare(ranks, ranks[self._listed_states(variable, right)[0]]) * is_comparable)
         if not self.gives_label(right, variable):
             other = self._variable(right)
             if is_valued and (other is None or other.is_real or other.numbers or other.truths):  # `k > 2*n`

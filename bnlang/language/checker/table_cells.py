@@ -114,6 +114,8 @@ def outcome_cell(formulas: FormulaReader, child: Variable, node: Node, state: in
             )
             mend = f"list a probability each for {listing(child.states)}, or write `= ?` after the header to learn them"
             raise SourceError(node, f"{distribution.name} is for {needs}, and {name} has other states", mend)
+    if child.kind is Kind.BINS and child.has_blank:
+        raise SourceError(node, f'this gives a number, and never the state "" of {name}', 'take "" out of its bins')
     if child.numbers or child.kind is Kind.BINS:
         return Valued(child, (expression,), child.numbers)
     if is_condition:

@@ -117,7 +117,8 @@ def _domain(variable: Variable) -> str:
         lists = list(wrapped(map(spell, variable.states), WIDTH - 10))
         return f" in {{{lists[0]}}}" if len(lists) == 1 else " in {\n" + "".join(f"  {one},\n" for one in lists) + "}"
     if variable.kind is Kind.BINS:
-        cuts = f"[{', '.join(map(number_label, variable.cuts))}]"
+        items = [*map(number_label, variable.cuts), *['""'] * variable.has_blank]
+        cuts = f"[{', '.join(items)}]"
         return f" in bins {cuts if variable.states else variable.wanted_bins}"
     return "" if variable.kind is Kind.OPEN else f" in {variable.kind.value}"
 

@@ -98,12 +98,12 @@ def _predictor(
     rng: np.random.Generator,
 ) -> tuple[Network, list[str], dict[str, str]]:
     """The method `auto`: the learned network, remarks on the rows, and why each column was left out."""
-    from bnlang.learning.structure.auto import classifier, folds, regressor, tempering  # they import scipy
+    from bnlang.learning.structure.auto import blanks, classifier, regressor, tempering  # they import scipy
 
     target, whole, network = str(search.target), network, network.without(network.texts)
     is_real = network.variables[target].is_real
-    as_read = network if is_real else folds.with_blanks(network, {target, *constraints.start.variables})
-    sample, remarks = _read(as_read, source, search, settings, rng)
+    read = partial(_read, source=source, search=search, settings=settings, rng=rng)
+    network, sample, remarks = blanks.with_telling_blanks(network, target, constraints, read)
 
     def fit(found: Network) -> Network:
         found = with_texts(found, whole, target, constraints, source, settings)

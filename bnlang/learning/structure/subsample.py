@@ -74,6 +74,9 @@ class Subsample(NamedTuple):
         """Few enough that a table with a parent or two still has data in each cell."""
         return min(max(round(self.total**0.2), 2), 10)
 
+    def column(self, name: str) -> Column:
+        return next(one for one in self.columns if one.variable.name == name)
+
     def taken(self, rows: np.ndarray) -> Subsample:
         columns = [column.taken(rows) for column in self.columns]
         return self._replace(columns=columns, weights=None if self.weights is None else self.weights[rows])

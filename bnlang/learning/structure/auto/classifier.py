@@ -24,7 +24,7 @@ from bnlang.learning.structure.auto import cuts
 from bnlang.learning.structure.auto.augmented import Augmented
 from bnlang.learning.structure.auto.discriminants import SHRINKAGES, Shrinkage, held_out_densities, suits_a_normal
 from bnlang.learning.structure.auto.features import Feature
-from bnlang.learning.structure.auto.folds import as_observed, in_folds, with_telling_blank
+from bnlang.learning.structure.auto.folds import as_observed, in_folds
 from bnlang.learning.structure.auto.log_odds import Labels, log_softmax
 from bnlang.learning.structure.auto.screening import (
     CONSTRAINED,
@@ -65,10 +65,13 @@ def classifier(
     tied = _tied(network, sample, target, allowed, constraints)
     sample = sample._replace(columns=list(map(as_observed, sample.columns)))
     columns, labels, classes = in_folds(labelled(sample, target), target, min(len(allowed), _MOST_FEATURES), rng)
-    columns |= {name: with_telling_blank(one, labels) for name, one in columns.items() if name not in declared}
     left_out = dict.fromkeys((name for name in columns if name not in allowed and name not in declared), CONSTRAINED)
     left_out |= redundant([one for name, one in columns.items() if name not in left_out], declared)
-    free = [_feature(one, labels) for name, one in columns.items() if name in allowed - tied and name not in left_out]
+    free = [
+        _feature(one, columns[target], labels)
+        for name, one in columns.items()
+        if name in allowed - tied and name not in left_out
+    ]
     linked = {one.name for one in free if network.parents[one.name] or network.children[one.name]}
     telling = discoveries({one.name: one.p_value for one in free})
     offered = _shortlist(free, linked, telling)
@@ -119,9 +122,9 @@ def _tied(
     return set(reachable(links, misfits))
 
 
-def _feature(column: Column, labels: Labels) -> Feature:
+def _feature(column: Column, target: Column, labels: Labels) -> Feature:
     if column.variable.is_real:
-        return Feature(cuts.binned(column, labels), column.standardised().values, labels)
+        return Feature(cuts.binned(column, target, labels.weights), column.standardised().values, labels)
     return Feature(column, None, labels)
 
 

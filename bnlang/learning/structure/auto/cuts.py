@@ -8,7 +8,6 @@ import math
 import numpy as np
 from scipy.special import xlogy
 
-from bnlang.learning.structure.auto.log_odds import Labels
 from bnlang.learning.structure.subsample import Column
 
 _PLACES = 256  # where a cut may go
@@ -16,18 +15,18 @@ _MOST_BINS = 12
 _LOST_VARIANCE = 0.018  # the share that may stay inside the bins, which takes about nine
 
 
-def binned(column: Column, labels: Labels) -> Column:
+def binned(column: Column, target: Column, weights: np.ndarray) -> Column:
     """First the cuts where the classes' shares change beyond chance, and then even ones, so that a slope fits."""
     known = ~column.missing
     values, places = np.unique(column.values[known], return_inverse=True)
     if len(values) < 2:
         return column.cut([])
-    weights = labels.weights[known]
+    weights, classes = weights[known], target.size
     totals = np.bincount(places, weights)
     below = totals.cumsum() - totals
     keys = below / totals.sum() * _PLACES // 1 if len(values) > _PLACES else values
     _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
-    counts = np.bincount(groups[places] * labels.classes + labels.codes[known], weights, len(firsts) * labels.classes)
+    counts = np.bincount(groups[places] * classes + target.values[known], weights, len(firsts) * classes)
     counts = counts.reshape(len(firsts), -1)
     cuts = _significant(counts)
     # Halfway between the scales of rank and of value, so that neither a crowd nor a long tail is left in one bin.

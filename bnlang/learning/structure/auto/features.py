@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, xlogy
 
+from bnlang.core import Variable
 from bnlang.learning.structure.auto.log_odds import Labels, Predictor
 from bnlang.learning.structure.subsample import Column
 
@@ -39,18 +40,19 @@ class Feature:
 
     @cached_property
     def slope(self) -> np.ndarray | None:
-        """Each state's standardised value, if they have any."""
-        values = np.array(self.variable.numbers)
+        """Each state's standardised value, if they have any. A blank has the mean."""
+        valued = self.size - self.variable.has_blank
+        values = np.array(Variable.discrete(self.name, self.variable.states[:valued]).numbers if valued else ())
         if self._numbers is not None:
             known = self.codes >= 0
             codes, weights = self.codes[known], self._labels.weights[known]
             values = np.bincount(codes, weights * self._numbers[known], self.size) / (self.counts.sum(1) + 1e-300)
         elif self.variable.cuts:
-            values = np.arange(self.size, dtype=float)
+            values = np.arange(valued, dtype=float)
         if not 2 < len(values) <= _MOST_PAIRED_STATES:
             return None
         values = values / (abs(values).max() or 1)
-        values -= self.shares @ values
+        values = np.pad(values - np.average(values, weights=self.shares[:valued]), (0, self.size - valued))
         return values / (math.sqrt(self.shares @ values**2) or 1)
 
     @cached_property
@@ -60,6 +62,8 @@ class Feature:
             basis = np.eye(self.size) * _LABEL_SD
         else:
             basis = (self.slope[:, None] >= np.sort(self.slope)[1:]) * _STEP_SD * 2 / math.sqrt(self.size)
+            if self.variable.has_blank:  # which need not be like the middle values
+                basis = np.column_stack([basis, np.eye(self.size)[-1] * _LABEL_SD])
         basis -= self.shares @ basis
         return basis @ np.linalg.eigh(basis.T * self.shares @ basis)[1][:, : -self.size : -1]
 

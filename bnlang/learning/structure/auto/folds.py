@@ -1,16 +1,12 @@
-"""The rows that a classifier is fitted to, in folds; and whether an empty cell is a finding."""
+"""The rows that a classifier is fitted to, in folds."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
 
-from bnlang.core import Kind, Network, Variable
-from bnlang.learning.structure.auto.features import Feature
 from bnlang.learning.structure.auto.log_odds import FOLDS, Labels
 from bnlang.learning.structure.design_effect import merged
 from bnlang.learning.structure.subsample import Column, Subsample
@@ -18,7 +14,6 @@ from bnlang.learning.structure.subsample import Column, Subsample
 _TESTED_WORK, _FITTED_WORK = 2e6, 4e7  # rows times classes times features: in cross-validation, and in the last fit
 _ROW_WORK = 15  # the fixed work of a row, as a number of features
 _ROWS_A_CLASS = 20  # the fewest that thinning leaves
-_BLANK, _BLANK_LEVEL = "", 1e-4  # the state that an empty cell is, in a variable that has it; and the test's level
 
 
 def as_observed(column: Column) -> Column:
@@ -38,7 +33,7 @@ def in_folds(
     Only large classes are thinned. That biases no table of a feature, as each is given the class.
     """
     sample = merged(sample)  # so that a weight is that many rows, and their order does not matter
-    column = next(one for one in sample.columns if one.variable.name == target)
+    column = sample.column(target)
     classes, codes = np.unique(column.values, return_inverse=True)
     rows, weights, folds = _dealt(sample, codes, rng)
     codes = codes[rows]
@@ -70,25 +65,3 @@ def _ranks(codes: np.ndarray) -> np.ndarray:
     ranks, sizes = np.empty(len(codes), int), np.bincount(codes)
     ranks[codes.argsort(kind="stable")] = np.arange(len(codes)) - (sizes.cumsum() - sizes).repeat(sizes)
     return ranks
-
-
-def with_blanks(network: Network, declared: Collection[str]) -> Network:
-    """With a last state for empty cells in each undeclared column of labels, so that the sample tells them apart."""
-    wider = {
-        name: replace(one, states=(*one.states, _BLANK))
-        for name, one in network.variables.items()
-        if one.kind is Kind.DISCRETE and name not in declared
-    }
-    return replace(network, variables={**network.variables, **wider})
-
-
-def with_telling_blank(column: Column, labels: Labels) -> Column:
-    """A column of `with_blanks`. Its empty cells are missing again, unless being empty depends on the class."""
-    name, states = column.variable.name, column.variable.states
-    if states[-1:] != (_BLANK,):
-        return column
-    is_blank = column.values == len(states) - 1
-    flags = Column(Variable.discrete(name, range(2)), is_blank)
-    if is_blank.any() and Feature(flags, None, labels).p_value < _BLANK_LEVEL:
-        return column
-    return Column(replace(column.variable, states=states[:-1]), np.where(is_blank, -1, column.values))

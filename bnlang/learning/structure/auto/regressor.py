@@ -13,7 +13,6 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
 
 from bnlang.core import CPD, Network, UnlearnedCPD
 from bnlang.core.graph import reachable
@@ -25,12 +24,14 @@ from bnlang.learning.structure.auto.screening import (
     TOO_LITTLE,
     discoveries,
     labelled,
+    p_value,
     redundant,
+    unexplained,
     with_only,
 )
 from bnlang.learning.structure.constraints import Constraints
 from bnlang.learning.structure.hill_climbing import hill_climb
-from bnlang.learning.structure.local_models import ConditionalNormal, cells, configurations
+from bnlang.learning.structure.local_models import cells, configurations
 from bnlang.learning.structure.scoring import Score, Scorer
 from bnlang.learning.structure.search_space import with_graph, with_parents
 from bnlang.learning.structure.structural_em import Imputer
@@ -67,7 +68,7 @@ def regressor(
     left_out |= {name: CONSTRAINED for name in free if not constraints.allows(columns[name].variable, child.variable)}
     left_out |= {name: "it has too many labels" for name in free if columns[name].size > _MOST_STATES}
     forms = {name: _forms(columns[name], sample, constraints) for name in free if name not in left_out}
-    p_values = {name: min(_p_value(one, child, sample) for one in its) * len(its) for name, its in forms.items()}
+    p_values = {name: min(p_value(one, child, sample) for one in its) * len(its) for name, its in forms.items()}
     ranked, telling = sorted(forms, key=p_values.__getitem__), discoveries(p_values)
     search = _Search([one for name in ranked[:_MOST_COLUMNS] for one in forms[name]], child, sample, len(forms))
     additive, full = search.additive(required, constraints.max_parents), search.full(required, constraints.max_parents)
@@ -102,21 +103,6 @@ def _forms(column: Column, sample: Subsample, constraints: Constraints) -> list[
 def _terms(column: Column) -> np.ndarray:
     """(terms, rows): a real column's values, or whether a discrete one has each state after its first."""
     return column.values == np.arange(1, column.size)[:, None] if column.size else column.standardised().values[None]
-
-
-def _p_value(column: Column, child: Column, sample: Subsample) -> float:
-    """Of independence, by an F test."""
-    left, parameters = _unexplained([column.standardised(), child], sample)
-    whole, spare = _unexplained([child], sample)[0], sample.total - parameters
-    if parameters < 2 or spare < 1:
-        return 1.0
-    return float(fdtrc(parameters - 1, spare, max(whole / left - 1, 0) * spare / (parameters - 1)))
-
-
-def _unexplained(family: Sequence[Column], sample: Subsample) -> tuple[float, int]:
-    """The mean squared error of a full table, and its number of coefficients."""
-    fit = ConditionalNormal(family, sample.weights)
-    return fit.squared_error, fit.coefficients
 
 
 class _Search:
@@ -224,7 +210,7 @@ class _Search:
             if parents and np.bincount(keys, self._weights, cells(parents)).min() < least:
                 return math.inf
             family = [*(one.standardised() for one in parents), self._child]
-            return self._cost(*_unexplained(family, self._sample), parents)
+            return self._cost(*unexplained(family, self._sample), parents)
 
         return self._forwards(required, min(most, 6), cost)
 

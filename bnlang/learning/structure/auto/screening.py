@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from hashlib import sha256
 
 import numpy as np
+from scipy.special import fdtrc
 
 from bnlang.core import Network, Variable
 from bnlang.errors import DataError, clipped
+from bnlang.learning.structure.local_models import ConditionalNormal
 from bnlang.learning.structure.subsample import Column, Subsample
 
 TOO_LITTLE = "it tells too little"
@@ -24,8 +26,23 @@ def discoveries(p_values: Mapping[str, float]) -> set[str]:
     return set(ranked[: max(passes, default=0)])
 
 
+def p_value(column: Column, child: Column, sample: Subsample) -> float:
+    """Of independence, by an F test."""
+    left, parameters = unexplained([column.standardised(), child], sample)
+    whole, spare = unexplained([child], sample)[0], sample.total - parameters
+    if parameters < 2 or spare < 1:
+        return 1.0
+    return float(fdtrc(parameters - 1, spare, max(whole / left - 1, 0) * spare / (parameters - 1)))
+
+
+def unexplained(family: Sequence[Column], sample: Subsample) -> tuple[float, int]:
+    """The mean squared error of a full table, and its number of coefficients."""
+    fit = ConditionalNormal(family, sample.weights)
+    return fit.squared_error, fit.coefficients
+
+
 def labelled(sample: Subsample, target: str) -> Subsample:
-    rows = np.flatnonzero(~next(one for one in sample.columns if one.variable.name == target).missing)
+    rows = np.flatnonzero(~sample.column(target).missing)
     if not len(rows):
         raise DataError(f"no row has a label for {clipped(target)}", "the method auto needs some")
     return sample.taken(rows) if len(rows) < sample.rows else sample
