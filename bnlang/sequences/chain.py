@@ -15,7 +15,7 @@ from bnlang.errors import ImpossibleEvidence, TooLarge
 from bnlang.inference import Policy
 from bnlang.inference.policy import Intractable
 from bnlang.sequences.cases import Cases
-from bnlang.sequences.forward_backward import Pass, Pieces
+from bnlang.sequences.forward_backward import Pass, Pieces, piece_length
 from bnlang.sequences.potentials import StepPotential
 from bnlang.sequences.timeline import Step, Timeline
 from bnlang.sequences.transitions import TINY, Logs, Plain, Transition
@@ -41,20 +41,24 @@ class StepEvidence:
     def stages(self) -> range:
         return range(self.timeline.origin, min(self.timeline.origin + self.cases.lengths[0], self.timeline.last + 1))
 
-    def pieces(self, step: int, states: int) -> Pieces:
+    def pieces(self, step: int, longest: int | None = None) -> Pieces:
         """The cells that a step of the timeline stands for."""
         count, since = self.reaching(step), step - self.timeline.origin
         repeats = self.timeline.repeats and step == self.timeline.last
         lengths = self.cases.lengths[:count] - since if repeats else np.ones(count, int)
-        return Pieces(self.cases.offsets[:count] + since, lengths, states)
+        return Pieces(self.cases.offsets[:count] + since, lengths, longest)
 
     def is_known(self, name: str) -> bool:
         return self._share(name) == 1
 
+    def is_observed(self, name: str) -> bool:
+        """In any step."""
+        return self._share(name) > 0
+
     def has_cells(self, name: str) -> bool:
         """A target that is not carried counts as having some, so that its table is not left out."""
         timeline = self.timeline
-        return self._share(name) > 0 or (not timeline.carries and timeline.network.column_of(name) == timeline.target)
+        return self.is_observed(name) or (not timeline.carries and timeline.network.column_of(name) == timeline.target)
 
     def _share(self, name: str) -> float:
         """Of its cells that are observed. Around the step that repeats, a member stands for all the later ones."""
@@ -105,7 +109,7 @@ class Stage:
         self.number, network, self._cases = number, timeline.network, evidence.cases
         self.step = timeline.step(number, evidence.is_known, evidence.has_cells, not evidence.needs_kalman)
         states = check_states(network, self.step)
-        self.pieces = pieces = evidence.pieces(number, states[1])
+        self.pieces = pieces = evidence.pieces(number, piece_length(evidence.cases.lengths.sum(), states[1]))
         is_pinned = any(
             name in timeline.pinned or name not in network.steps for one in self.step.groups for name in one.observed
         )

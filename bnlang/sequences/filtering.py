@@ -40,7 +40,7 @@ class Filter:
         self._timeline = self._timeline_to(self._start)
         self._given = self._encoded(given, timed=False)
         self._known: list[float | None] = []  # for each variable of the interface: its value, if it was observed
-        self._belief, self._reals = np.zeros((1, 1)), Gaussian.zeros(1, 0)  # about the others; the first is in logs
+        self._belief, self._reals = np.zeros((1, 1)), Gaussian.zeros(0, 1)  # about the others; the first is in logs
         self._transitions: dict[tuple[int, Cells], tuple[Step, Transition]] = {}  # of the latest kinds of step
         self.time, self.log_likelihood = self._timeline.origin - 1, 0.0
         while self.time + 1 < self._start:
@@ -99,11 +99,11 @@ class Filter:
         variables, interface = timeline.network.variables, timeline.interface(number)
         if uses_kalman:
             gaussian = GaussianStep(timeline, timeline.network, number)
-            joint, logs = gaussian.filtered(self._reals, lambda name: np.array([cells.get(name, np.nan)]))
+            joint, logs = gaussian.filtered(self._reals, {name: np.array([cell]) for name, cell in cells.items()}.get)
             self._reals, log = joint.of(gaussian.after), log + float(logs[0])
         else:
             reals = [cells[name] for name in interface if variables[name].is_real]
-            self._reals = Gaussian(np.array([reals]), np.zeros((1, len(reals), len(reals))))
+            self._reals = Gaussian(np.array(reals)[:, None], np.zeros((len(reals), len(reals), 1)))
         self._belief, self._known = belief, [cells.get(name) for name in interface]
         self.time, self.log_likelihood = time, self.log_likelihood + log
         return self._answer(timeline.target_at(number), cells, step, transition, interface)

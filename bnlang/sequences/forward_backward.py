@@ -22,17 +22,20 @@ _MOST_STATES_CUT = 32  # past this, running from every state would cost more tha
 _CHECK_EVERY = 4
 
 
+def piece_length(steps: int, states: int) -> int | None:
+    """For so many steps in all. None if no case should be cut."""
+    return max(steps * states // _BELIEF_CELLS, _SHORTEST_PIECE) if states <= _MOST_STATES_CUT else None
+
+
 class Pieces:
     """Runs of steps, the longest first. Their steps are numbered across: all the first ones, then all the second."""
 
-    def __init__(self, starts: np.ndarray, lengths: np.ndarray, states: int) -> None:
+    def __init__(self, starts: np.ndarray, lengths: np.ndarray, longest: int | None) -> None:
         """Of cases: where each starts among the cells, and its number of steps, which do not rise."""
         self.cases = len(starts)
-        longest = max(int(lengths.sum()) * states // _BELIEF_CELLS, _SHORTEST_PIECE)
-        is_cut = states <= _MOST_STATES_CUT and lengths[0] > 2 * longest
         self.case = self.firsts = self.lasts = np.arange(self.cases)  # of each piece; and of each case, two pieces
         self.earlier = self.later = np.zeros(0, int)  # pairs of neighbours, in the order of time
-        if is_cut:
+        if longest and lengths[0] > 2 * longest:
             counts = -(-lengths // longest)
             ends, case = np.cumsum(counts), np.repeat(self.case, counts)
             rank = np.arange(len(case)) - (ends - counts)[case]
@@ -46,15 +49,9 @@ class Pieces:
         bounds = np.cumsum([0, *self.counts]).tolist()
         self.rows = list(map(slice, bounds, bounds[1:]))
         self.size: int = bounds[-1]
-        self._lengths = lengths
         self.positions = np.empty(self.size, np.intp)
         for step, rows in enumerate(self.rows):
             np.add(starts[: self.counts[step]], step, out=self.positions[rows])
-
-    @property
-    def last_rows(self) -> np.ndarray:
-        """Of each piece."""
-        return np.cumsum([0, *self.counts])[self._lengths - 1] + np.arange(len(self._lengths))
 
     def runs(self, width: int) -> Iterator[tuple[range, slice]]:
         """Several steps at a time with their rows, for work that waits for nothing and has this many cells a row."""

@@ -239,7 +239,7 @@ def test_long_real_cases_whether_or_not_the_filter_forgets(slope, monkeypatch):
         patch.setattr(kalman, "_MOST_SWEEPS", 1)  # the pieces meet at the first attempt,
         patch.setattr(kalman, "_Unsettled", None)  # and the steps are never taken one by one
         in_pieces = answers()
-    monkeypatch.setattr(forward_backward, "_SHORTEST_PIECE", 1000)
+    monkeypatch.setattr(kalman, "_SHORTEST_PIECE", 1000)
     np.testing.assert_allclose(in_pieces, answers(), atol=1e-9)
 
 
@@ -469,3 +469,13 @@ def test_em_counts_each_step_once_beside_a_table_with_a_real_parent(hidden):
     learned, expected = with_time.learn(long, time="time", case="case", hidden=hidden), model.learn(wide, hidden=hidden)
     for name in "s[1]", "s[2]", "z[2]":
         assert learned.network.tables[name].values == pytest.approx(expected.network.tables[name].values, abs=0.5)
+
+
+@pytest.mark.parametrize("gaps", [[1], [0, 2], [1, 2, 3]])
+def test_smoothing_keeps_its_digits_under_a_vague_prior(gaps):
+    model = bnlang.loads(KALMAN.replace("sd=3", "sd=1e4").replace("mean=1, sd=1", "mean=1, sd=1e4"))
+    data = pd.DataFrame({"time": range(1, 9), "mode": "calm", "reading": np.arange(8.0) ** 2})
+    data.loc[gaps, "reading"] = np.nan
+    expected = model.posterior("slope[1..8]", evidence_of(model, data, ["mode", "reading"])).values()
+    found = next(model.predictions(data, "slope", time="time"))["slope_sd"]
+    np.testing.assert_allclose(found, [one.sd for one in expected], rtol=1e-5)

@@ -35,6 +35,7 @@ from bnlang.learning.statistics import (
 from bnlang.learning.streaming import LocalBackend, Summary
 from bnlang.sequences.cases import Cases
 from bnlang.sequences.chain import Chain, StepEvidence, chains, timeline_for
+from bnlang.sequences.forward_backward import piece_length
 from bnlang.sequences.kalman import Kalman
 from bnlang.sequences.long_table import LongTable
 from bnlang.sequences.potentials import StepPotential, window
@@ -66,7 +67,7 @@ def _regression(network: Network, dataset: Dataset, first: CPD, settings: Settin
     for block in cast(LongTable, dataset.selection.source).blocks(network, dataset, "learning"):
         evidence = StepEvidence(timeline := timeline_for(network, block.cases), block.cases)
         for number in evidence.stages():
-            pieces = evidence.pieces(number, 1)
+            pieces = evidence.pieces(number, piece_length(evidence.cases.lengths.sum(), 1))
             cases = pieces.of_each_step(np.arange(pieces.cases))
             for cpd in timeline.tables[number]:
                 if timeline.network.sharing(cpd.children[0])[0] == first.children[0]:
