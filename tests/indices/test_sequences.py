@@ -476,6 +476,6 @@ def test_smoothing_keeps_its_digits_under_a_vague_prior(gaps):
     model = bnlang.loads(KALMAN.replace("sd=3", "sd=1e4").replace("mean=1, sd=1", "mean=1, sd=1e4"))
     data = pd.DataFrame({"time": range(1, 9), "mode": "calm", "reading": np.arange(8.0) ** 2})
     data.loc[gaps, "reading"] = np.nan
-    expected = model.posterior("slope[1..8]", evidence_of(model, data, ["mode", "reading"])).values()
+    _, *expected = model.posterior("slope[*]", evidence_of(model, data, ["mode", "reading"])).values()
     found = next(model.predictions(data, "slope", time="time"))["slope_sd"]
     np.testing.assert_allclose(found, [one.sd for one in expected], rtol=1e-5)
