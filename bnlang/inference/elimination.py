@@ -18,6 +18,7 @@ from bnlang.inference.execution.underflow import Underflow, Weights, first_arith
 from bnlang.inference.lowering import Factor
 from bnlang.inference.planning.plan import Plan
 from bnlang.inference.planning.planner import TOTAL, Goal, make_plan, narrow_plan, ordered_plan
+from bnlang.inference.policy import Intractable
 from bnlang.inference.solution import Solution
 
 if TYPE_CHECKING:
@@ -107,10 +108,24 @@ class Elimination(Leaves):
         self.plan: Plan | None
         self._wide: tuple[Evidence, WideProblem] | None = None  # so that asking for its work does not plan it twice
         if goal.derivatives or policy.is_stepwise:  # a derivative by an entry of 0 needs the states that it rules out
-            self.plan = make_plan(self.scopes, engine.shapes, goal, policy, runs, engine.lowered.spell(policy.order))
+            first = engine.lowered.spell(policy.order)
+            try:
+                self.plan = make_plan(self.scopes, engine.shapes, goal, policy, runs, first)
+            except Intractable as refusal:
+                raise self._stepwise_refusal(refusal, evidence) if policy.is_stepwise else refusal from None
         else:
             self.plan = narrow_plan(self.scopes, engine.shapes, goal, policy, runs)
             self._note_if_plain()
+
+    def _stepwise_refusal(self, refusal: Intractable, evidence: Evidence) -> Intractable:
+        """Dropping --trace and --order is a way out only if a plan of any shape then fits the limits."""
+        try:
+            if not self.goal.maximised:  # which may be found by a search, with no plan
+                free = self.engine.with_policy(trace=False, order=())
+                Elimination(free, self._all_owners, evidence, self._asked).work_for(evidence)
+        except Intractable as anyway:
+            return Intractable(f"even without --trace and --order, {anyway.cause}", anyway.ways)
+        return refusal.also("drop --trace and --order")
 
     def _note_if_plain(self) -> None:
         """Most questions are a small sum over tables, which takes less time than setting up a `Computation`."""

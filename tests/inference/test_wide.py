@@ -225,3 +225,11 @@ def test_a_refusal_names_only_ways_out_that_work():
     with pytest.raises(bnlang.TooLarge, match="fewer variables") as caught:
         model.posterior([f"r{index}" for index in range(40)])
     assert "--samples" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("limit", "helps"), [({"max_memory": "100K"}, True), ({"max_time": 1e-5}, False)])
+def test_dropping_the_trace_is_advised_only_where_it_helps(limit, helps):
+    model, seen = pairs(15)
+    with pytest.raises(bnlang.TooLarge) as refusal:
+        model.posterior("r0", seen, trace=True, **limit)
+    assert ("drop --trace" in str(refusal.value)) == helps

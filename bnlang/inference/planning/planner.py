@@ -114,9 +114,8 @@ def _best_plan(
         plan = _finished(Plan(scopes, shapes).eliminate(turns, goal.keep, goal.maximised), goal)
         if policy.trace:
             plan.needed_until = None
-        ways = ["drop --trace and --order"] * policy.is_stepwise
-        policy.check_memory(plan.peak_cells(), *ways)
-        policy.check_time(plan.work, _widest(plan), *ways)
+        policy.check_memory(plan.peak_cells())
+        policy.check_time(plan.work, _widest(plan))
         return plan
     if order.cost * runs <= policy.wide_work * len(scopes) or _is_near_least(order, scopes, shapes, policy):
         plan = ordered_plan(scopes, shapes, goal, order.variables)

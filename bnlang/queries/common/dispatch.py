@@ -57,8 +57,8 @@ def answer(engine: Engine, query: Query, options: Options = DEFAULTS) -> Any:
             result = query.estimate(engine, options.samples, options.seed)
             result.is_exact = False
         except Intractable as refusal:
-            may_sample = query.can_estimate and refusal.spares_samples and not is_stepwise
-            raise refusal.also(SAMPLING_ADVICE) if may_sample else refusal from None
+            advice = f"{SAMPLING_ADVICE}, which has no trace or order" if is_stepwise else SAMPLING_ADVICE
+            raise refusal.also(advice) if query.can_estimate and refusal.spares_samples else refusal from None
     if is_stepwise:
         result.traces = tuple(engine.traces)
     result.written = query.written
