@@ -114,6 +114,14 @@ def clipped(text: str, most: int = 60) -> str:
     return text if len(text) <= most else text[: most - 3] + "..."
 
 
+def as_given(value: object) -> str:
+    """A wrong argument, for a message."""
+    try:
+        return clipped(repr(value))
+    except ValueError:  # Python refuses to write out an integer of thousands of digits, even inside a list
+        return "a number of thousands of digits"
+
+
 def suggestion(word: str, choices: Collection[str], plural: str, most: int = 12) -> str:
     """The mend for an unknown name: the nearest right one, and what there is to choose from."""
     from difflib import get_close_matches

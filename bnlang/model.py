@@ -253,6 +253,7 @@ class Model(Queryable):
         from bnlang.learning.settings import Settings
 
         model = self._with(network=arguments.with_estimators(self.network, alpha, bdeu, variance))
+        folds = None if folds is None else arguments.whole(folds, "folds", least=2)
         split = Split(holdout, folds, keep_structure, method, arguments.listed(ignore))
         if sequences := model._sequences(data, settings.get("unknown", "error"), settings, Settings._fields):
             from bnlang.learning.sequences import predictor

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -176,3 +177,17 @@ def test_a_dict_of_labels_is_answered_as_any_other_evidence(evidence):
         evidence["p"] = "1"  # an answer does not follow later changes to its arguments
     assert quick.to_json() == ordinary.to_json()
     assert str(quick) == str(ordinary) == str(pickle.loads(pickle.dumps(quick)))
+
+
+@pytest.mark.parametrize("huge", [-(10**5000), 10**5000], ids=["negative", "positive"])
+def test_an_integer_too_long_to_print_is_refused_like_any_other(huge):
+    model = bnlang.load(EXAMPLES / "weather.bn")
+    rows = model.sample(20)
+    calls = [partial(model.sample, huge), partial(model.posterior, "r", {"p": {huge, 1}})]
+    calls += [partial(model.posterior, "r", **{key: huge}) for key in ("samples", "seed", "interval", "max_memory")]
+    calls += [partial(model.learn, rows, **{key: huge}) for key in ("alpha", "confidence", "update", "sheet")]
+    calls += [partial(model.evaluate, rows, "r", **{key: huge}) for key in ("folds", "holdout")]
+    calls += [partial(bnlang.discover, rows, **{key: huge}) for key in ("method", "max_parents", "level")]
+    for call in calls:
+        with pytest.raises(bnlang.BnError):
+            call()

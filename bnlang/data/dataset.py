@@ -17,7 +17,7 @@ from bnlang.data.notation import quoted
 from bnlang.data.readers.reader import Chunk, Reader, RowNumbers
 from bnlang.data.sources import Source
 from bnlang.data.writers import stored_columns
-from bnlang.errors import BnError, DataError, clipped, listing
+from bnlang.errors import BnError, DataError, as_given, listing
 
 Result = TypeVar("Result")
 
@@ -117,7 +117,7 @@ class Dataset:
 
 def check_unknown(mode: object) -> None:
     if not isinstance(mode, str) or mode not in UNKNOWN_MODES:
-        raise BnError(f"unknown must be error, missing or add, not {clipped(repr(mode))}")
+        raise BnError(f"unknown must be error, missing or add, not {as_given(mode)}")
 
 
 def describe_missing(missing: Missing) -> str:

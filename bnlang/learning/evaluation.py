@@ -13,7 +13,7 @@ import numpy as np
 from bnlang.core import Variable
 from bnlang.core.columns import is_blank
 from bnlang.data import Batch, Source, Strata, infer_schema
-from bnlang.errors import BnError, DataError, Place, TooLarge, clipped, listing
+from bnlang.errors import BnError, DataError, Place, TooLarge, as_given, clipped, listing
 from bnlang.inference import Engine
 from bnlang.inference.batch.prediction import log_likelihoods, posteriors
 from bnlang.learning import predict
@@ -40,18 +40,16 @@ class Split(NamedTuple):
         holdout, folds, keep_structure, method, ignore = self
         if holdout is not None and folds is not None:
             raise BnError("--holdout and --folds are two ways to split the data", "give one of them")
-        if holdout is not None and not (isinstance(holdout, numbers.Real) and 0 < float(holdout) < 1):
-            raise BnError(f"holdout must be a share between 0 and 1, such as 0.2, not {holdout!r}")
-        if folds is not None and not (isinstance(folds, numbers.Integral) and int(folds) >= 2):
-            raise BnError(f"folds must be a whole number, 2 or more, not {folds!r}")
+        if holdout is not None and not (isinstance(holdout, numbers.Real) and 0 < holdout < 1):
+            raise BnError(f"holdout must be a share between 0 and 1, such as 0.2, not {as_given(holdout)}")
         if method is not None and not isinstance(method, str):
-            raise BnError(f"method must be a name, such as tan, not {method!r}")
+            raise BnError(f"method must be a name, such as tan, not {as_given(method)}")
         if method is not None and holdout is None and folds is None:
             raise BnError("--method discovers the structure again in each split", "add --folds 10 or --holdout 0.2")
         if ignore and method is None:
             raise BnError("--ignore keeps columns from --method", "add --method, or leave it out")
         if not isinstance(keep_structure, bool):
-            raise BnError(f"keep_structure must be True or False, not {keep_structure!r}")
+            raise BnError(f"keep_structure must be True or False, not {as_given(keep_structure)}")
         if keep_structure and method is not None:
             raise BnError("--method discovers the structure again, and --keep-structure keeps it", "give one of them")
 

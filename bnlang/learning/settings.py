@@ -5,7 +5,7 @@ from __future__ import annotations
 from numbers import Real
 from typing import NamedTuple
 
-from bnlang.errors import BnError
+from bnlang.errors import BnError, as_given
 
 
 class Settings(NamedTuple):
@@ -21,11 +21,11 @@ class Settings(NamedTuple):
     def check(self) -> None:
         """`weight` and `unknown` are checked where the data is read."""
         if self.update is not True and self.update is not False:
-            raise BnError(f"update must be True or False, not {self.update!r}")
+            raise BnError(f"update must be True or False, not {as_given(self.update)}")
         if self.confidence is not None:
-            if not (isinstance(self.confidence, Real) and 0 <= float(self.confidence) < 1e300):
-                raise BnError(f"confidence must be a number of cases, 0 or more, not {self.confidence!r}")
+            if not (isinstance(self.confidence, Real) and 0 <= self.confidence < 1e300):
+                raise BnError(f"confidence must be a number of cases, 0 or more, not {as_given(self.confidence)}")
             if not self.update:
                 raise BnError("--confidence weighs written numbers in an update", "add --update, or leave it out")
         if self.cluster is not None and not (isinstance(self.cluster, str) and self.cluster):
-            raise BnError(f"cluster must be the address of a Dask scheduler, not {self.cluster!r}")
+            raise BnError(f"cluster must be the address of a Dask scheduler, not {as_given(self.cluster)}")

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from io import BytesIO
 from typing import IO
 
-from bnlang.errors import BnError, Place, TooLarge, clipped
+from bnlang.errors import BnError, Place, TooLarge, as_given, clipped
 
 FilePath = str | os.PathLike[str]
 
@@ -88,7 +88,7 @@ def decode(content: bytes, file: str, encoding: str | None = None, errors: str =
         place = Place(file, error.object.count(b"\n", 0, error.start) + 1)
         raise BnError(f"this is not {encoding or 'UTF-8'} text", ENCODING_ADVICE, place) from None
     except (LookupError, TypeError, ValueError):
-        raise BnError(f"there is no encoding {clipped(str(encoding))}", ENCODING_ADVICE, Place(file)) from None
+        raise BnError(f"there is no encoding {as_given(encoding)}", ENCODING_ADVICE, Place(file)) from None
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from bnlang.core.labels import name_text
 from bnlang.data.conversion import text_of
 from bnlang.data.notation import cleaned
 from bnlang.data.readers.arff import Arff, is_arff
@@ -20,7 +21,7 @@ from bnlang.data.readers.headers import HeaderReader
 from bnlang.data.readers.reader import Reader, ReadOptions
 from bnlang.data.readers.spaced import Spaced, spaced_layout
 from bnlang.data.readers.text_blocks import TextFile, unreadable
-from bnlang.errors import DataError, Place, clipped
+from bnlang.errors import DataError, Place, as_given, clipped
 from bnlang.system import files
 
 
@@ -41,7 +42,7 @@ def open_readers(data: Any, options: ReadOptions) -> list[Reader]:
         if names and not any(isinstance(reader, HeaderReader) and reader.names for reader in readers):
             raise DataError("this data names its columns itself", "leave out --columns", Place(readers[0].name))
     if options.sheet is not None and not any(files.extension(path) in files.WORKBOOKS for path in paths):
-        cause = f"only a workbook has sheets, so there is no sheet {clipped(str(options.sheet))}"
+        cause = f"only a workbook has sheets, so there is no sheet {clipped(name_text(options.sheet))}"
         raise DataError(cause, "leave out --sheet")
     return readers
 
@@ -111,4 +112,4 @@ def _codec(encoding: str | None) -> str:
         "a".encode(encoding or "utf-8")  # unlike a lookup, this refuses codecs that are not for text
         return codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
     except (LookupError, TypeError, ValueError):
-        raise DataError(f"there is no encoding {clipped(str(encoding))}", files.ENCODING_ADVICE) from None
+        raise DataError(f"there is no encoding {as_given(encoding)}", files.ENCODING_ADVICE) from None

@@ -10,6 +10,7 @@ from functools import partial
 import fastexcel
 import numpy as np
 
+from bnlang.core.labels import name_text
 from bnlang.data.arrow import strings
 from bnlang.data.notation import folded
 from bnlang.data.readers.frames import chunk_rows
@@ -68,11 +69,9 @@ def _first_table(book: fastexcel.ExcelReader, path: str) -> str:
 def _named(names: list[str], sheet: str | int, path: str) -> str:
     """A sheet by its name, or else by its number, from 1."""
     by_key = {str(number): name for number, name in enumerate(names, 1)} | {folded(name): name for name in names}
-    if folded(str(sheet)) not in by_key:
-        raise DataError(
-            f"there is no sheet {clipped(str(sheet))}", suggestion(str(sheet), names, "sheets"), Place(path)
-        )
-    return by_key[folded(str(sheet))]
+    if folded(name := name_text(sheet)) not in by_key:
+        raise DataError(f"there is no sheet {clipped(name)}", suggestion(name, names, "sheets"), Place(path))
+    return by_key[folded(name)]
 
 
 def _records(book: fastexcel.ExcelReader, sheet: str) -> list[Record]:

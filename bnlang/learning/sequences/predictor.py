@@ -17,7 +17,7 @@ from bnlang.core.estimators import Columns
 from bnlang.core.labels import name_text
 from bnlang.data import Batch, Dataset, Source, describe_missing, infer_pooled_schema, labelled, to_array
 from bnlang.data.writers import stored_columns
-from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, clipped, suggestion
+from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, as_given, clipped, suggestion
 from bnlang.inference import Policy
 from bnlang.learning import predict
 from bnlang.learning.evaluation import Split
@@ -39,7 +39,7 @@ class SequencePredictor:
 
     def __init__(self, network: Network, policy: Policy, source: Source, unknown: str, filters: bool = False) -> None:
         if not isinstance(filters, bool):
-            raise BnError(f"filter must be True or False, not {filters!r}")
+            raise BnError(f"filter must be True or False, not {as_given(filters)}")
         self.network, self.policy, self.table = network, policy, cast(LongTable, source)
         self.unknown, self.filters = unknown, filters
 

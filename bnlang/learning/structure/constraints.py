@@ -13,7 +13,7 @@ import numpy as np
 from bnlang.core import CPD, Kind, Network, Variable
 from bnlang.core.labels import name_text
 from bnlang.core.probabilities import MAX_PARENTS
-from bnlang.errors import BnError, Problem, clipped, listing, suggestion
+from bnlang.errors import BnError, Problem, as_given, clipped, listing, suggestion
 from bnlang.learning.parameters import joint_members
 from bnlang.learning.structure.options import Search
 from bnlang.learning.structure.search_space import SearchSpace, mask_of
@@ -117,7 +117,7 @@ def _edges(given: object, columns: Collection[str]) -> Iterator[tuple[str | None
         given = tuple(map(name_text, given))
         sides = [[name] for name in given]
     else:
-        raise BnError(f"cannot forbid {clipped(repr(given))}, which is not an edge", "write it as 'a->b', in quotes")
+        raise BnError(f"cannot forbid {as_given(given)}, which is not an edge", "write it as 'a->b', in quotes")
     for parents, children in pairwise([_column(name, columns, given) for name in side] for side in sides):
         yield from product(parents, children)
 

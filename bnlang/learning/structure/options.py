@@ -5,7 +5,7 @@ from __future__ import annotations
 from numbers import Integral, Real
 from typing import NamedTuple
 
-from bnlang.errors import BnError, clipped, suggestion
+from bnlang.errors import BnError, as_given, clipped, suggestion
 from bnlang.system.reporting import notes
 
 CLASSIFIERS = ("naive", "normal", "tan", "auto")
@@ -43,13 +43,15 @@ class Search(NamedTuple):
             raise BnError(f"the method {method} builds a classifier, so it needs a target", "name one with --target")
         most, level = self.max_parents, self.level
         for name, count, least in (("max_parents", most, 0), ("bootstrap", self.bootstrap, 1)):
-            if count is not None and (isinstance(count, bool) or not isinstance(count, Integral) or count < least):
-                raise BnError(f"{name} must be a whole number, {least} or more, not {count!r}")
+            if count is not None and (
+                isinstance(count, bool) or not isinstance(count, Integral) or not least <= count < 2**63
+            ):
+                raise BnError(f"{name} must be a whole number, {least} or more, not {as_given(count)}")
         if self.bootstrap and method in ("naive", "normal", "auto"):
             cause = f"--bootstrap says how sure a search is of each edge, and the method {method} builds a classifier"
             raise BnError(cause, "add --method search, or judge the classifier with `evaluate --folds 10`")
-        if level is not None and not (isinstance(level, Real) and 0 < float(level) < 1):
-            raise BnError(f"the level of a test lies between 0 and 1, and {level!r} does not", "try 0.01")
+        if level is not None and not (isinstance(level, Real) and 0 < level < 1):
+            raise BnError(f"the level of a test lies between 0 and 1, and {as_given(level)} does not", "try 0.01")
         if level is not None and method != "pc":
             raise BnError(f"--level is that of the tests of pc, and the method {method} has none", "add --method pc")
         if most == 0 and method in CLASSIFIERS:
@@ -66,4 +68,5 @@ class Search(NamedTuple):
 
 def _check_choice(given: object, choices: tuple[str, ...], what: str) -> None:
     if not (isinstance(given, str) and given in choices):
-        raise BnError(f"there is no {what} {clipped(str(given))}", suggestion(str(given), choices, f"{what}s"))
+        name = given if isinstance(given, str) else as_given(given)
+        raise BnError(f"there is no {what} {clipped(name)}", suggestion(name, choices, f"{what}s"))

@@ -11,7 +11,7 @@ import graphviz
 
 from bnlang.core import CPD, Network
 from bnlang.core.findings import Finding, Had, Observed
-from bnlang.errors import BnError, TooLarge, listing
+from bnlang.errors import BnError, TooLarge, as_given, listing
 from bnlang.learning.structure.options import Confidence
 from bnlang.queries.marginals import Marginals
 from bnlang.render.drawing import cards, layout
@@ -225,7 +225,7 @@ class DotGraph:
 
 def _spacing(folded: PlateNotation, direction: str | None) -> dict[str, str]:
     if direction not in (None, "right", "down"):
-        raise BnError(f"there is no direction {direction!r}", "give right or down")
+        raise BnError(f"there is no direction {as_given(direction)}", "give right or down")
     if direction != "down" and _is_wide(folded):
         return SIDEWAYS
     return RIGHTWARDS if direction == "right" else DOWNWARDS
