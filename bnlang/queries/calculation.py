@@ -51,8 +51,8 @@ class Calculation(Composite):
         self._require_defined(result, values, axes)
         error = self._error(result, values, {name: error for name, error in errors.items() if error is not None})
         if axes:
-            return Values(tuple(axes.values()), result, error)
-        return Value(float(result), None if error is None else float(error))
+            return Values(tuple(axes.values()), result, tuple(axes), error)
+        return Value(float(result), error=None if error is None else float(error))
 
     def combine_draws(self, answers: Sequence[Any], draws: Sequence[Any]) -> np.ndarray:
         scopes = [("", *getattr(answer, "variables", ())) for answer in answers]  # the draws come first

@@ -15,7 +15,7 @@ from bnlang.errors import stated
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
 from bnlang.language.spelling import shown
-from bnlang.queries.common.query import Answer, Quantity, Query, relative_quantities
+from bnlang.queries.common.query import Answer, Quantity, Query
 from bnlang.queries.common.values import Values
 from bnlang.results import digits, present
 from bnlang.results.blocks import Block, combinations
@@ -63,7 +63,7 @@ class OptionsQuery(DiagramQuery):
         best = best_option(utilities, margins)
         if not axes:
             return Decision(decision.states[best], dict(zip(decision.states, utilities.tolist())), is_loss=False)
-        return DecisionTable((*axes, decision), np.where(is_possible, utilities, np.nan), choices=best)
+        return DecisionTable((*axes, decision), np.where(is_possible, utilities, np.nan), tuple(given), choices=best)
 
 
 @dataclass
@@ -94,8 +94,8 @@ class DecideQuery(Query):
         if loss:  # a state that no sample had may still be the one that costs the most
             unseen = abs(loss.costs - (loss.costs @ chances.means[0])[:, None]) * errors
             errors = np.maximum([sums.errors.item() for sums in by_action], unseen.max(1))
-        result.errors, result.effective_samples = dict(zip(result.losses, errors.tolist())), found.effective
-        return result
+        result.errors = dict(zip(result.losses, errors.tolist()))
+        return result.estimated_from(found.effective)
 
 
 @dataclass(eq=False, repr=False)
@@ -104,6 +104,9 @@ class Decision(Answer):
     amounts: dict[str, float]  # by option: its expected loss, or utility
     errors: dict[str, float] | None = None
     is_loss: bool = True
+
+    def __post_init__(self) -> None:
+        self.part, self.measure = ("action", "expected loss") if self.is_loss else ("option", "expected utility")
 
     @property
     def losses(self) -> dict[str, float]:
@@ -117,28 +120,24 @@ class Decision(Answer):
         self.errors = dict.fromkeys(self.amounts, 0.0)
 
     def fields(self) -> dict[str, Any]:
-        return {"best": self.best, "losses" if self.is_loss else "utilities": self.amounts} | present(
-            errors=self.errors
-        )
+        amounts = {"losses" if self.is_loss else "utilities": self.amounts}
+        return {"best": self.best} | amounts | present(errors=self.errors)
 
     def answer_blocks(self) -> list[Block]:
         rows = []
         for option, amount in self.amounts.items():
-            error = [digits.standard_error(self.errors[option])] if self.errors else []
+            error = digits.standard_error(self.errors[option] if self.errors else None)
             rows.append([option, digits.number(amount), *error, "<- best" if option == self.best else ""])
-        return [
-            Block(self.title, ["action", "expected loss"] if self.is_loss else ["option", "expected utility"], rows)
-        ]
+        return [Block(self.title, [self.part, self.measure], rows)]
 
     def interval_fields(self, bounds: np.ndarray) -> dict[str, Any]:
         return {"intervals": ByName(dict(zip(self.amounts, map(tuple, bounds.tolist()))))}
 
     def answer_frame(self) -> Frame:
-        key, measure = ("action", "expected loss") if self.is_loss else ("option", "expected utility")
-        return super().answer_frame()._replace(keys=(key,), measure=measure, best=list(self.amounts).index(self.best))
+        return super().answer_frame()._replace(best=list(self.amounts).index(self.best))
 
     def quantities(self) -> dict[str, Quantity]:
-        return {"best": Quantity(self.best)} | relative_quantities(self.amounts)
+        return {"best": Quantity(self.best)} | self.measured(self.amounts, self.errors)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -147,9 +146,7 @@ class DecisionTable(Values):
 
     choices: np.ndarray  # (*given): the index of the best option
 
-    @property
-    def given(self) -> tuple[str, ...]:
-        return self.variables[:-1]
+    measure = "expected utility"
 
     @property
     def best(self) -> np.ndarray:
@@ -162,9 +159,6 @@ class DecisionTable(Values):
 
     def fields(self) -> dict[str, Any]:
         return super().fields() | {"best": self.best, "utilities": self.utilities}
-
-    def answer_frame(self) -> Frame:
-        return super().answer_frame()._replace(measure="expected utility")
 
     def answer_blocks(self) -> list[Block]:
         *given, decision = self.axes

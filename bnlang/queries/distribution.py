@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -16,11 +16,11 @@ from bnlang.errors import TooLarge, stated
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
 from bnlang.language.spelling import shown
-from bnlang.queries.common.open_variables import for_each_state, stacked
-from bnlang.queries.common.query import Answer, Quantity, Query, with_errors
-from bnlang.queries.common.values import ByStates, stated_combinations
+from bnlang.queries.common.open_variables import for_each_state
+from bnlang.queries.common.query import Answer, Quantity, Query
+from bnlang.queries.common.values import IMPOSSIBLE, Values, stacked, stated_combinations
 from bnlang.results import digits, present
-from bnlang.results.blocks import Bar, Block, Row, combinations, conditional, left_off
+from bnlang.results.blocks import Block, Row, combinations, conditional, left_off
 from bnlang.results.panels import Columns, Densities, Frame, Panel
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ _MOST_COLUMNS = 12
 _MOST_DENSITIES = 10  # in one picture
 _SMOOTH_BINS, _SAMPLE_BINS = 400, 40
 _LEVELS = (0.05, 0.5, 0.95)
-_IMPOSSIBLE = "impossible"
 
 
 def read(call: CheckedCall) -> Query:
@@ -88,9 +87,7 @@ class DistributionQuery(Query):
         from bnlang.inference.sampling.tables import table
 
         found = table(engine, self.variables, self.given, self.evidence, samples, seed)
-        result = estimated(engine, self.variables, self.given, found)
-        result.effective_samples = found.effective
-        return result
+        return estimated(engine, self.variables, self.given, found).estimated_from(found.effective)
 
 
 def estimated(engine: Engine, names: tuple[str, ...], given: tuple[str, ...], table: Table) -> Any:
@@ -102,64 +99,22 @@ def estimated(engine: Engine, names: tuple[str, ...], given: tuple[str, ...], ta
     return RealDistribution.of(names[0], table.mixture(shape), axes[:-1], (mean, sd, error))
 
 
-@dataclass(eq=False, repr=False)
-class Distribution(ByStates):
-    """Probabilities with an axis for each variable, the `given` ones first. NaN where those are impossible."""
-
-    axes: tuple[Variable, ...]
-    values: np.ndarray
-    given: tuple[str, ...] = ()
-    errors: np.ndarray | None = None  # an estimate's standard errors
-
-    def stacked(self, given: tuple[Variable, ...], rows: Sequence[Self | None]) -> Distribution:
-        """Answers like this one, for each state of the given variables, as one."""
-        values, errors = (stacked(given, rows, field) for field in ("values", "errors"))
-        return Distribution(given + self.axes, values, tuple(axis.name for axis in given), errors)
-
-    def fields(self) -> dict[str, Any]:
-        always = {"variables": self.variables, "states": self.states, "values": self.values}
-        return always | present(given=self.given or None, errors=self.errors)
+class Distribution(Values):
+    measure = "probability"
 
     def answer_blocks(self) -> list[Block]:
-        return [self.block(self.title or f"P({conditional(self.variables[len(self.given) :], self.given)})")]
-
-    def answer_frame(self) -> Frame:
-        return super().answer_frame()._replace(measure="probability")
-
-    def block(self, title: str) -> Block:
         """A row for each condition where that fits, as a model's own tables are written; else one for each number."""
         *conditions, last = self.axes
-        if self.given and len(self.given) == len(conditions) and len(last.states) <= _MOST_COLUMNS:
-            header = [*self.given]
-            for state in last.states:
-                header += [stated(last.name, state), *([] if self.errors is None else [""])]
-            rows: list[Row] = [
-                [*key, *row] for key, row in zip(combinations(conditions), self._cells(len(last.states)))
-            ]
-            return Block(title, header, rows, left_off(self.values.size // len(last.states), len(rows)))
-        rows = self.rows()
-        return Block(title, [*self.variables, "probability"], rows, left_off(self.values.size, len(rows)))
-
-    def rows(self) -> list[Row]:
-        """A row for each probability, with its bar."""
-        return [
-            [*key, *cells, Bar(value)]
-            for key, cells, value in zip(combinations(self.axes), self._cells(1), self.values.flat)
-        ]
-
-    def _cells(self, columns: int) -> Iterator[list[str]]:
-        """The probabilities in rows of this many, each followed by its standard error if it has one."""
-        for start in range(0, self.values.size, columns):
-            values = self.values.flat[start : start + columns].tolist()
-            cells: list[str] = [digits.probability(value) for value in values]
-            if self.errors is not None:
-                errors = map(digits.standard_error, self.errors.flat[start : start + columns])
-                cells = [cell for pair in zip(cells, errors) for cell in pair]
-            yield [_IMPOSSIBLE] if np.isnan(values[0]) else cells
-
-    def quantities(self) -> dict[str, Quantity]:
-        cells = zip(stated_combinations(self.axes), self.values.ravel().tolist())
-        return with_errors({", ".join(key): Quantity(value) for key, value in cells}, self.errors)
+        title = self.title or f"P({conditional(self.variables[len(self.given) :], self.given)})"
+        if not (self.given and len(self.given) == len(conditions) and len(last.states) <= _MOST_COLUMNS):
+            return [super().answer_blocks()[0]._replace(title=title)]
+        header, cells, rows = [*self.given], self.cells(), list[Row]()
+        for state in last.states:
+            header += [stated(last.name, state), *([] if self.errors is None else [""])]
+        for key, value in zip(combinations(conditions), self.values[..., 0].flat):
+            row = [cell for _ in last.states for cell in next(cells)]
+            rows.append([*key, IMPOSSIBLE] if np.isnan(value) else [*key, *row])
+        return [Block(title, header, rows, left_off(self.values.size // len(last.states), len(rows)))]
 
 
 @dataclass(eq=False, repr=False)
@@ -194,7 +149,6 @@ class RealDistribution(Answer):
         return [None if np.isnan(means[index]) else self.mixture.case(index) for index in np.ndindex(means.shape)]
 
     def stacked(self, given: tuple[Variable, ...], rows: Sequence[Self | None]) -> Self:
-        """Answers like this one, for each state of the given variables, as one."""
         result = replace(self, given=given, **{field: stacked(given, rows, field) for field in ("mean", "sd", "error")})
         own = [[row.quantiles[level] if row else np.nan for row in rows] for level in _LEVELS]
         result.quantiles = dict(zip(_LEVELS, np.reshape(own, (len(_LEVELS), *np.shape(result.mean)))))
@@ -212,14 +166,17 @@ class RealDistribution(Answer):
         return always | quantiles | given | present(error=self.error)
 
     def answer_blocks(self) -> list[Block]:
-        errors = [None] * np.size(self.mean) if self.error is None else np.ravel(self.error)
-        cells = map(
-            _moment_cells, np.ravel(self.mean), np.ravel(self.sd), errors, *map(np.ravel, self.quantiles.values())
-        )
+        cells = map(_moment_cells, *self._moments(), *map(np.ravel, self.quantiles.values()))
         rows = [[*key, *row] for key, row in zip(combinations(self.given), cells)]
         header = [*(axis.name for axis in self.given), "mean", *([] if self.error is None else [""]), "sd"]
         header += [f"{level:.0%}" for level in _LEVELS]
         return [Block(self.title or f"P({self.variable})", header, rows, left_off(np.size(self.mean), len(rows)))]
+
+    def _moments(self) -> list[list[Any]]:
+        """For each case: the means, the sds, and the means' errors."""
+        return [
+            np.broadcast_to(part, np.shape(self.mean)).ravel().tolist() for part in (self.mean, self.sd, self.error)
+        ]
 
     def answer_frame(self) -> Frame:
         rows = list(product(*(axis.states for axis in self.given), ("mean", "sd")))
@@ -267,18 +224,15 @@ class RealDistribution(Answer):
 
     def quantities(self) -> dict[str, Quantity]:
         """A shift of d sds moves 0.4 d of the mass. An estimated sd is taken to be as uncertain as the mean."""
-        found = {
-            ", ".join([*key, moment]): Quantity(value, 2.5 * sd, signed=True)
-            for key, mean, sd in zip(
-                stated_combinations(self.given), np.ravel(self.mean).tolist(), np.ravel(self.sd).tolist()
-            )
+        return {
+            ", ".join([*key, moment]): Quantity(value, 2.5 * sd, True, error)
+            for key, mean, sd, error in zip(stated_combinations(self.given), *self._moments())
             for moment, value in (("mean", mean), ("sd", sd))
         }
-        return with_errors(found, None if self.error is None else np.repeat(self.error, 2))
 
 
 def _moment_cells(mean: float, sd: float, error: float | None, *quantiles: float) -> list[str]:
     if np.isnan(mean):
-        return [_IMPOSSIBLE]
-    cells = [digits.mean(mean, sd), *([] if error is None else [digits.standard_error(error)]), digits.number(sd)]
+        return [IMPOSSIBLE]
+    cells = [digits.mean(mean, sd), *digits.standard_error(error), digits.number(sd)]
     return cells + [digits.mean(quantile, min(sd, quantiles[-1] - quantiles[0])) for quantile in quantiles]

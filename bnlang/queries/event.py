@@ -14,10 +14,10 @@ from bnlang.core.findings import Event, Finding, Observed
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
 from bnlang.queries.common.open_variables import for_each_state
-from bnlang.queries.common.query import Answer, Quantity, Query, relative_quantities
+from bnlang.queries.common.query import Quantity, Query
+from bnlang.queries.common.values import Value
 from bnlang.results import digits, present
 from bnlang.results.blocks import Block
-from bnlang.results.panels import Frame
 from bnlang.system.reporting import notes
 
 _LEAST_HITS = 100  # effective samples in the event: with fewer, a second run that takes it as evidence does better
@@ -77,13 +77,12 @@ class EventQuery(Query):
             try:
                 log, relative = estimation.by_ratio(engine, names, self.evidence, event, whole, samples, seed + 1)
                 log = log if is_density else min(log, 0.0)
-                result = Probability(math.exp(log), log, is_density, math.exp(log) * relative)
+                result = Probability(math.exp(log), log, is_density, error=math.exp(log) * relative)
             except Unestimable:
                 if samples or is_density:
                     raise
                 notes.warning(f"hardly any sample fits {self.text}: it may be impossible, and the error is a bound")
-        result.effective_samples = whole.effective
-        return result
+        return result.estimated_from(whole.effective)
 
     def _is_density(self, engine: Engine) -> bool:
         variables, tables = engine.network.variables, engine.network.tables
@@ -92,32 +91,22 @@ class EventQuery(Query):
 
 
 @dataclass(eq=False, repr=False)
-class Probability(Answer):
+class Probability(Value):
     """A probability or a density. `log` stays right where `value` underflows."""
 
-    value: float
     log: float
     is_density: bool = False
-    error: float | None = None
 
-    def __float__(self) -> float:
-        return self.value
-
-    def set_zero_errors(self) -> None:
-        self.error = 0.0
+    def __post_init__(self) -> None:
+        self.measure = "density" if self.is_density else "probability"
 
     def fields(self) -> dict[str, Any]:
         return {"density" if self.is_density else "value": self.value, "log": self.log} | present(error=self.error)
 
     def answer_blocks(self) -> list[Block]:
-        error = "" if self.error is None else f" {digits.standard_error(self.error)}"
-        kind = "  (a density)" if self.is_density else ""
-        return [Block(f"{self.title} = {digits.from_log(self.value, self.log)}{error}{kind}")]
-
-    def answer_frame(self) -> Frame:
-        return super().answer_frame()._replace(measure="density" if self.is_density else "probability")
+        parts = [digits.from_log(self.value, self.log), *digits.standard_error(self.error)]
+        return [Block(f"{self.title} = {' '.join(parts)}{'  (a density)' * self.is_density}")]
 
     def quantities(self) -> dict[str, Quantity]:
-        if self.value == 0 and math.isfinite(self.log):  # too small for a float
-            return relative_quantities({"log": self.log})
-        return {"": Quantity(self.value, max(self.value, 1), error=self.error or 0.0)}
+        has_underflowed = self.value == 0 and math.isfinite(self.log)
+        return self.measured({"log": self.log}) if has_underflowed else super().quantities()

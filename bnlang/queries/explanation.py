@@ -18,7 +18,7 @@ from bnlang.core.written import WordRows
 from bnlang.inference import Engine, posteriors
 from bnlang.inference.policy import NeedsDraws
 from bnlang.language.calls import CheckedCall, temporary
-from bnlang.queries.common.query import Answer, Quantity, Query, relative_quantities
+from bnlang.queries.common.query import Answer, Quantity, Query
 from bnlang.results import digits, present
 from bnlang.results.blocks import Bar, Block, Row
 from bnlang.results.panels import Frame
@@ -82,8 +82,7 @@ class ExplainQuery(Query):
         for (_, name, _), old, new in zip(_steps(engine, self.evidence), errors, errors[1:]):
             changes[name] = math.hypot(changes[name], old, new)
         result.errors = {"prior": errors[0], "findings": changes, "posterior": errors[-1]}
-        result.effective_samples = min(counts, default=None)
-        return result
+        return result.estimated_from(min(counts, default=None))
 
     def _explained(self, engine: Engine, log_weights: Callable[..., np.ndarray]) -> Explanation:
         engine, target = engine.uncompiled, self.outcome.variable
@@ -155,7 +154,7 @@ class Explanation(Answer):
         frame, changes = self.answer_frame(), map(digits.signed, self.findings.values())
         odds: list[str] = [digits.number(self.prior), *changes, digits.number(self.posterior)]
         if frame.errors is not None:
-            odds = [f"{step} {digits.standard_error(error)}" for step, error in zip(odds, frame.errors)]
+            odds = [" ".join([step, *digits.standard_error(error)]) for step, error in zip(odds, frame.errors)]
         totals = [*accumulate(self.findings.values(), initial=self.prior), self.posterior]
         logs = [min(total, 0) - math.log1p(math.exp(-abs(total))) for total in totals]
         rows: list[Row] = [
@@ -171,7 +170,9 @@ class Explanation(Answer):
         return Frame(("step",), list(zip(labels)), values, "log-odds", np.array(errors) if errors else None)
 
     def quantities(self) -> dict[str, Quantity]:
-        return relative_quantities({"prior log-odds": self.prior, **self.findings, "log-odds": self.posterior})
+        labels, frame = ["prior log-odds", *self.findings, "log-odds"], self.answer_frame()
+        errors = None if frame.errors is None else dict(zip(labels, frame.errors.tolist()))
+        return self.measured(dict(zip(labels, frame.values.tolist())), errors)
 
 
 def _leaf_logs(engine: Engine, target: str, finding: Finding, settled: dict[str, Observed]) -> np.ndarray | None:

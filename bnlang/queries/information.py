@@ -13,10 +13,9 @@ from bnlang.core.findings import Finding, Observed
 from bnlang.core.labels import ByName
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
-from bnlang.queries.common.query import Answer, Quantity, Query, relative_quantities
+from bnlang.queries.common.query import Answer, Quantity, Query
 from bnlang.results import digits, present
 from bnlang.results.blocks import MOST_RANKED, Bar, Block, Row, left_off
-from bnlang.results.panels import Frame
 
 NOISE_BITS = 1e-14  # what rounding leaves of no information
 
@@ -66,9 +65,9 @@ class InformationQuery(Query):
             spread = math.sqrt(seen @ (ratios - bits[other]) ** 2 / found.effective)
             errors[other] = spread + joint.size / found.effective
         ranked = dict(sorted(bits.items(), key=lambda pair: -pair[1]))
-        result = Information(ranked, float(_entropy_terms(found.sums[0].means).sum()), errors)
-        result.effective_samples = found.effective
-        return result
+        return Information(ranked, float(_entropy_terms(found.sums[0].means).sum()), errors).estimated_from(
+            found.effective
+        )
 
     def _others(self, engine: Engine) -> list[str]:
         variables = engine.network.variables
@@ -82,6 +81,8 @@ class Information(Answer):
     entropy: float  # of the variable asked about: the most that any observation can tell
     errors: dict[str, float] | None = None
 
+    part, measure = "variable", "bits"
+
     def __post_init__(self) -> None:
         self.bits = ByName(self.bits)
 
@@ -89,22 +90,17 @@ class Information(Answer):
         return {"bits": self.bits, "entropy": self.entropy} | present(errors=self.errors)
 
     def answer_blocks(self) -> list[Block]:
+        errors = self.errors or {}
         rows: list[Row] = [
-            [name, digits.number(bits), *self._error(name), Bar(bits / self.entropy if self.entropy else 0)]
+            [name, digits.number(bits), *digits.standard_error(errors.get(name)), Bar(bits / (self.entropy or 1))]
             for name, bits in islice(self.bits.items(), MOST_RANKED)
         ]
         notes = left_off(len(self.bits), len(rows), "variable") if rows else ["there is nothing left to observe"]
         notes.append(f"{digits.number(self.entropy)} bits would settle it")
         return [Block(self.title, ["observe", "bits"], rows, notes)]
 
-    def _error(self, name: str) -> list[str]:
-        return [digits.standard_error(self.errors[name])] if self.errors else []
-
-    def answer_frame(self) -> Frame:
-        return super().answer_frame()._replace(keys=("variable",), measure="bits")
-
     def quantities(self) -> dict[str, Quantity]:
-        return relative_quantities(self.bits)
+        return self.measured(self.bits, self.errors)
 
 
 def _entropy_terms(probabilities: np.ndarray) -> np.ndarray:

@@ -55,9 +55,7 @@ class MarginalsQuery(Query):
         others = [name for name in names if name not in found]
         tables = marginals(engine, others, self.evidence, samples, seed) if others else []
         found |= {name: estimated(engine, (name,), (), table) for name, table in zip(others, tables)}
-        result = Marginals({name: found[name] for name in names})
-        result.effective_samples = tables[0].effective if tables else None
-        return result
+        return Marginals({name: found[name] for name in names}).estimated_from(tables[0].effective if tables else None)
 
     def _exact(self, engine: Engine, names: list[str]) -> dict[str, Any]:
         variables = engine.network.variables

@@ -125,9 +125,8 @@ class MeanQuery(Query):
         centre = self.centre(engine)
         found = self.sampled(engine, lambda columns: self.total(columns) - centre, samples, seed)
         mean, error = found.sums[0].means.item(), found.sums[0].errors.item()
-        result = Value(self.constant + centre + mean, max(error, self.span() * self.unseen(found)))
-        result.effective_samples = found.effective
-        return result
+        error = max(error, self.span() * self.unseen(found))
+        return Value(self.constant + centre + mean, error=error).estimated_from(found.effective)
 
     def posteriors(self, engine: Engine, evidence: Sequence[Finding]) -> list[Any]:
         """For each term, its variable's probabilities, or a real one's `Mixture`."""

@@ -14,10 +14,11 @@ from bnlang.core.labels import ByName
 from bnlang.errors import TooLarge
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
-from bnlang.queries.common.query import Answer, Quantity, Query
+from bnlang.queries.common.query import Quantity, Query
+from bnlang.queries.common.values import Value
 from bnlang.results import digits, present
 from bnlang.results.blocks import Block
-from bnlang.results.panels import Columns, Frame, Panel
+from bnlang.results.panels import Columns, Panel
 from bnlang.system.reporting import notes
 
 _MOST_ESTIMATED = 2**12  # joint states
@@ -46,7 +47,7 @@ class MapQuery(Query):
         variables, names = engine.network.variables, self._names(engine)
         states, log = posteriors.most_probable(engine, names, self.evidence)
         assignment = {name: variables[name].states[state] for name, state in zip(names, states)}
-        return MostProbable(assignment, math.exp(log), log)
+        return MostProbable(math.exp(log), log, assignment)
 
     def estimate(self, engine: Engine, samples: int | None, seed: int) -> MostProbable:
         """The largest cell of an estimate of their joint distribution."""
@@ -62,9 +63,8 @@ class MapQuery(Query):
         if np.count_nonzero(chances[best] - chances < 4 * errors[best]) > 1:
             notes.warning("other states are as probable, to within the error of this estimate")
         states = {name: network.variables[name].states[at] for name, at in zip(names, np.unravel_index(best, shape))}
-        result = MostProbable(states, float(chances[best]), math.log(chances[best]), float(errors[best]))
-        result.effective_samples = found.effective
-        return result
+        result = MostProbable(float(chances[best]), math.log(chances[best]), states, error=float(errors[best]))
+        return result.estimated_from(found.effective)
 
     def _names(self, engine: Engine) -> tuple[str, ...]:
         variables, names = engine.network.variables, self.variables
@@ -75,11 +75,11 @@ class MapQuery(Query):
 
 
 @dataclass(eq=False, repr=False)
-class MostProbable(Answer):
-    assignment: dict[str, str]
-    value: float
+class MostProbable(Value):
     log: float
-    error: float | None = None
+    assignment: dict[str, str]
+
+    measure = "probability"
 
     def __post_init__(self) -> None:
         self.assignment = ByName(self.assignment)
@@ -89,11 +89,8 @@ class MostProbable(Answer):
 
     def answer_blocks(self) -> list[Block]:
         rows = [[name, "=", state] for name, state in self.assignment.items()]
-        error = "" if self.error is None else f" {digits.standard_error(self.error)}"
-        return [Block(self.title, (), rows, [f"with probability {digits.from_log(self.value, self.log)}{error}"])]
-
-    def answer_frame(self) -> Frame:
-        return Frame((), [()], np.array([self.value]), "probability", np.array([self.error]) if self.error else None)
+        parts = ["with probability", digits.from_log(self.value, self.log), *digits.standard_error(self.error)]
+        return [Block(self.title, (), rows, [" ".join(parts)])]
 
     def columns(self) -> Columns:
         return [("variable", list(self.assignment)), ("state", list(self.assignment.values()))]
@@ -102,4 +99,4 @@ class MostProbable(Answer):
         return self.answer_blocks()
 
     def quantities(self) -> dict[str, Quantity]:
-        return {name: Quantity(state) for name, state in self.assignment.items()} | {"": Quantity(self.value)}
+        return {name: Quantity(state) for name, state in self.assignment.items()} | super().quantities()

@@ -63,6 +63,5 @@ class SdQuery(MeanQuery):
         found = self.sampled(engine, lambda columns: (self.total(columns) - mean) ** 2, samples, seed)
         variance = found.sums[0].means.item()
         error = max(found.sums[0].errors.item(), self.span() ** 2 * self.unseen(found))
-        result = Value(math.sqrt(variance), math.sqrt(variance + error) - math.sqrt(variance))
-        result.effective_samples = found.effective
-        return result
+        sd = math.sqrt(variance)
+        return Value(sd, error=math.sqrt(variance + error) - sd).estimated_from(found.effective)

@@ -18,10 +18,11 @@ from bnlang.errors import BnError, listing, stated
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
 from bnlang.language.checker.constants import ConstantGraph
-from bnlang.queries.common.query import Answer, Quantity, Query
+from bnlang.queries.common.query import Query
+from bnlang.queries.common.values import Value
 from bnlang.results import digits
 from bnlang.results.blocks import MOST_RANKED, Block, conditional, left_off
-from bnlang.results.panels import Columns, Frame, Panel, Tornado
+from bnlang.results.panels import Columns, Panel, Tornado
 
 _PROBABILITIES = ("entry", "leak", "strength")  # the roles of parameters that are
 _MOST_SWUNG = 5_000  # parameters, by the size of their derivatives, among which a tornado finds its own
@@ -51,9 +52,10 @@ class SensitivityQuery(Query):
 
 
 @dataclass(eq=False, repr=False)
-class Sensitivity(Answer):
-    value: float
+class Sensitivity(Value):
     parameters: Ranking
+
+    measure = "probability"
 
     def fields(self) -> dict[str, Any]:
         return {"value": self.value, "parameters": [parameter._asdict() for parameter in self.parameters]}
@@ -67,9 +69,6 @@ class Sensitivity(Answer):
         if unranked := self.parameters.without_derivative:
             notes.insert(-1, f"there is no derivative by {listing(unranked)}: sweep with --set instead")
         return [Block(self.title, ["entry", "value", "derivative"], rows, notes)]
-
-    def answer_frame(self) -> Frame:
-        return Frame((), [()], np.array([self.value]), "probability")
 
     def columns(self) -> Columns:
         rows = [(_label(one), one.variable, one.role, one.value, one.derivative) for one in self.parameters]
@@ -88,9 +87,6 @@ class Sensitivity(Answer):
 
     def captions(self) -> tuple[str, list[str]]:
         return self.title, ["a probability moves by 10% of its distance to 0 or 1, whichever is nearer"]
-
-    def quantities(self) -> dict[str, Quantity]:
-        return {"": Quantity(self.value)}
 
 
 def _label(parameter: Parameter) -> str:

@@ -17,7 +17,8 @@ from bnlang.errors import stated
 from bnlang.inference import Engine
 from bnlang.inference.decisions.policies import Rule, best_policies
 from bnlang.language.calls import CheckedCall
-from bnlang.queries.common.query import Answer, Quantity, relative_quantities
+from bnlang.queries.common.query import Quantity
+from bnlang.queries.common.values import Value
 from bnlang.queries.decision import DiagramQuery, require_diagram
 from bnlang.results import digits, present
 from bnlang.results.blocks import MOST_ROWS, Block, left_off
@@ -46,22 +47,13 @@ class PoliciesQuery(DiagramQuery):
 
 
 @dataclass(eq=False, repr=False)
-class Policies(Answer):
-    utility: float
+class Policies(Value):
     rules: dict[str, Rule]  # by decision, in the order taken
     variables: Mapping[str, Variable]  # those that the rules name
-    error: float | None = None
 
     @property
-    def value(self) -> float:
-        """What it stands for in a formula or an assert."""
-        return self.utility
-
-    def __float__(self) -> float:
-        return self.utility
-
-    def set_zero_errors(self) -> None:
-        self.error = 0.0
+    def utility(self) -> float:
+        return self.value
 
     @cached_property
     def policies(self) -> dict[str, list[dict[str, Any]]]:
@@ -88,7 +80,7 @@ class Policies(Answer):
         return self.answer_blocks()
 
     def quantities(self) -> dict[str, Quantity]:
-        found = relative_quantities({"utility": self.utility})
+        found = self.measured({"utility": self.utility})
         for name, rule in self.rules.items():
             for *key, best in self._rows(name):
                 found[" | ".join(filter(None, [name, ", ".join(map(stated, rule.given, key))]))] = Quantity(best)

@@ -205,7 +205,7 @@ def _distance(old: Quantity, new: Quantity) -> float:
     before, after, scale = old.value or 0.0, new.value or 0.0, max(old.scale, new.scale) or 1.0
     if math.isclose(before, after, rel_tol=ROUNDING, abs_tol=1e-15 * scale if old.signed or new.signed else 0):
         return 0.0
-    if abs(after - before) < _NOISE * math.hypot(old.error, new.error):
+    if abs(after - before) < _NOISE * math.hypot(old.error or 0, new.error or 0):
         return 0.0
     return min(abs(after - before) / scale, 1.0)
 

@@ -79,9 +79,9 @@ def cpd_block(network: Network, cpd: CPD) -> Block:
     if cpd.origin and cpd.role == "utility" and formula[1:] and not (cpd.origin.constants or cpd.is_real):
         formula = []  # its rows say it all
     if listed is None:
-        block = _full_table(network, cpd).block(title)
+        block = _full_table(network, cpd).answer_blocks()[0]
         each = network.shape(cpd.children)[0] if isinstance(block.rows[0][-1], Bar) else 1
-        return block._replace(rows=_marked(cpd, block.rows, each), notes=[*block.notes, *formula])
+        return block._replace(title=title, rows=_marked(cpd, block.rows, each), notes=[*block.notes, *formula])
     rows = [list(map(_cell, row)) for row in islice(listed.rows, MOST_ROWS)]
     notes = [*left_off(listed.total, len(rows)), *listed.notes, *formula]
     return Block(title, listed.header, _marked(cpd, rows, len(cpd.children)), notes)

@@ -60,5 +60,6 @@ def amount(value: float) -> NumberCell:
     return NumberCell(f"{value:,.0f}") if float(value).is_integer() and abs(value) < 1e15 else number(value)
 
 
-def standard_error(value: float) -> str:
-    return f"± {number(value, 2)}"
+def standard_error(value: float | None) -> list[str]:
+    """The cell that follows an estimate. An exact number has none."""
+    return [] if value is None else [f"± {number(value, 2)}"]

@@ -16,7 +16,6 @@ from bnlang.errors import ImpossibleEvidence, TooLarge, stated
 from bnlang.language.calls import CheckedCall
 from bnlang.language.spelling import shown
 from bnlang.queries.common.query import Answer, Ask, Composite, Query
-from bnlang.queries.common.values import Values
 from bnlang.results.blocks import MOST_ROWS
 from bnlang.system.reporting import progress
 
@@ -68,24 +67,8 @@ class ForEachState(Composite):
         first = next((one for one in found if one is not None), None)
         if first is None:
             raise impossible
-        if self.query.gives is not float:
-            return first.stacked(self.axes, found)
-        is_probability = hasattr(first, "log") and not first.is_density
-        values, errors = (stacked(self.axes, found, field) for field in ("value", "error"))
-        return Values(self.axes, values, errors, "probability" if is_probability else "value")
+        return first.stacked(self.axes, found)
 
     def combine_draws(self, answers: Sequence[Any], draws: Sequence[Any]) -> np.ndarray:
         undefined = np.nan * next(one for one in draws if one is not None)
         return np.hstack([undefined if one is None else one for one in draws])
-
-
-def stacked(axes: Sequence[Variable], answers: Sequence[Any], field: str) -> Any:
-    """One field of the answer for each combination of states, under these axes. None if no answer has it.
-
-    It is NaN where there is no answer, and 0 where only others have the field, as an exact one has no error.
-    """
-    parts = [np.nan if answer is None else getattr(answer, field) for answer in answers]
-    if all(part is None for part, answer in zip(parts, answers) if answer is not None):
-        return None
-    rows = np.array(np.broadcast_arrays(*(0.0 if part is None else part for part in parts)))
-    return rows.reshape(*(len(axis.states) for axis in axes), *rows.shape[1:])

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -77,15 +77,18 @@ class Composite(Query):
 
 
 class Quantity(NamedTuple):
-    """One number or word of an answer, for `diff` to compare between two models."""
+    """One number or word of an answer. Sweeps, `diff`, intervals and frames are all made of these."""
 
     value: float | str | None
     scale: float = 1.0  # a change of this size ranks with a probability that goes from 0 to 1
     signed: bool = False  # it is a sum of terms that may cancel, so a tiny value can be rounding error
-    error: float = 0.0  # the standard error of an estimate
+    error: float | None = None  # the standard error of an estimate
 
 
 class Answer(Result):
+    part = "part"  # what the labels of its quantities name, and what their numbers are, as the headings of a frame
+    measure = "value"
+
     written: object = ""  # the query, which is spelled out only if the answer is shown
     traces: tuple[Trace, ...] = ()  # on request: each elimination that it took
     effective_samples: float | None = None  # only in an estimate
@@ -96,6 +99,10 @@ class Answer(Result):
     @property
     def title(self) -> str:
         return str(self.written)
+
+    def estimated_from(self, effective_samples: float | None) -> Self:
+        self.effective_samples = effective_samples
+        return self
 
     def set_zero_errors(self) -> None:
         """Give an exact answer the fields of an estimate."""
@@ -108,14 +115,15 @@ class Answer(Result):
         """Its parts, by a label that is the same in another model's answer."""
         raise NotImplementedError
 
+    def _numeric(self) -> dict[str, Quantity]:
+        return {label: one for label, one in self.quantities().items() if not isinstance(one.value, str | None)}
+
     def number_labels(self) -> list[str]:
-        return [label for label, (value, *_) in self.quantities().items() if not isinstance(value, str | None)]
+        return list(self._numeric())
 
     def numbers(self) -> np.ndarray:
         """Those of its `quantities` that have intervals."""
-        if hasattr(self, "__float__"):
-            return np.array([float(self)])
-        return np.array([value for value, *_ in self.quantities().values() if not isinstance(value, str | None)])
+        return np.array([one.value for one in self._numeric().values()])
 
     def interval_fields(self, bounds: np.ndarray) -> dict[str, Any]:
         """From (`numbers`, 2), in the shape of the answer."""
@@ -146,13 +154,10 @@ class Answer(Result):
         return self.uncertainty.fields(self) if self.uncertainty else {}
 
     def answer_frame(self) -> Frame:
-        """Its `numbers` with their labels, and any `error`, or `errors` by label."""
-        if hasattr(self, "__float__"):
-            error = getattr(self, "error", None)
-            return Frame((), [()], self.numbers(), errors=None if error is None else np.array([error]))
-        labels, errors = self.number_labels(), getattr(self, "errors", None)
-        errors = np.array([errors.get(label, np.nan) for label in labels]) if errors else None
-        return Frame(("part",), [(label,) for label in labels], self.numbers(), errors=errors)
+        """Its `numbers`, with their labels and any errors."""
+        errors = np.array([one.error for one in self._numeric().values()], float)
+        rows, known = list(zip(self.number_labels())), None if np.isnan(errors).all() else errors
+        return Frame((self.part,), rows, self.numbers(), self.measure, known)
 
     def frame(self) -> Frame:
         return self.answer_frame()._replace(bounds=self.uncertainty.bounds if self.uncertainty else None)
@@ -189,21 +194,12 @@ class Answer(Result):
         others = present(effective_samples=self.effective_samples, traces=traces)
         return plain(self.fields() | self._uncertainty_fields() | others)
 
+    def measured(self, values: Mapping[str, float], errors: Mapping[str, Any] | None = None) -> dict[str, Quantity]:
+        """As quantities whose changes are set against the largest of them, or against 1."""
+        scale = max([1, *filter(math.isfinite, map(abs, values.values()))])
+        signed, errors = self.measure not in ("probability", "density"), errors or {}
+        return {label: Quantity(value, scale, signed, errors.get(label)) for label, value in values.items()}
+
     def __getstate__(self) -> dict[str, Any]:
         """Without what would bring the whole network along."""
         return vars(self) | {"written": self.title, "uncertainty": self.uncertainty, "source": None}
-
-
-def relative_quantities(values: Mapping[str, float]) -> dict[str, Quantity]:
-    """Numbers of any size and sign, whose changes are measured against the largest."""
-    scale = max([1, *filter(math.isfinite, map(abs, values.values()))])
-    return {name: Quantity(value, scale, signed=True) for name, value in values.items()}
-
-
-def with_errors(quantities: dict[str, Quantity], errors: Any) -> dict[str, Quantity]:
-    """`errors` has a standard error for each, in order, or is None for an exact answer."""
-    if errors is None:
-        return quantities
-    return {
-        name: one._replace(error=error) for (name, one), error in zip(quantities.items(), np.ravel(errors).tolist())
-    }

@@ -71,7 +71,7 @@ def _cells(answer: Answer) -> dict[str, str]:
         for part, (value, *_) in answer.quantities().items()
     }
     if (errors := answer.answer_frame().errors) is not None:
-        cells["standard error"] = digits.standard_error(float(np.fmax.reduce(errors, initial=0)))
+        (cells["standard error"],) = digits.standard_error(float(np.fmax.reduce(errors, initial=0)))
     if answer.uncertainty and answer.uncertainty.bounds is not None:
         for part, ends in zip(answer.number_labels(), answer.uncertainty.bounds.tolist()):
             cells |= {f"{part} {side}".strip(): digits.probability(end) for side, end in zip(("low", "high"), ends)}

@@ -112,9 +112,8 @@ def _colours(frame: Frame) -> list[str]:
 def _value_text(frame: Frame, at: int) -> str:
     if np.isnan(value := frame.values[at]):
         return "impossible"
-    text = str(digits.probability(value))
-    if frame.errors is not None and frame.errors[at] > 0:
-        text += f" {digits.standard_error(frame.errors[at])}"
+    error = frame.errors[at] if frame.errors is not None and frame.errors[at] > 0 else None
+    text = " ".join([digits.probability(value), *digits.standard_error(error)])
     if frame.bounds is not None:
         text += "  ({} to {})".format(*(digits.number(end, 3) for end in frame.bounds[at]))
     return f"{text}  best" if at == frame.best else text
