@@ -297,7 +297,7 @@ def test_long_tables(case):
         learned = bnlang.loads(case.model.learn(rows, time="time", case="case").dumps())
         before, after = (model.log_likelihood(rows, time="time", case="case").mean() for model in (case.model, learned))
         assert after == approx(before, abs=0.1)
-        assert learned.network.tables["s[0]"].case_count == approx(300)
+        assert learned.network.tables["s[0]"].cases.total == approx(300)
 
 
 @pytest.mark.parametrize("extension", ["bif", "xmlbif", "net", "xdsl", "uai"])

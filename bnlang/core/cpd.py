@@ -66,6 +66,31 @@ class Mechanism(NamedTuple):
     is_residual: bool = False  # whether the noise is worked out from the children, which then keep their density
 
 
+class Cases(NamedTuple):
+    """What a learned CPD keeps of its data."""
+
+    total: float
+    by_row: np.ndarray | None = None  # (*discrete parents), NaN in a written row. None if it keeps only its fit
+    counts: np.ndarray | None = None  # (*discrete parents, outcomes), where each case adds 1 to one of them
+    own_prior: np.ndarray | bool = False  # the rows whose counts are mixed with an expert's numbers
+
+    @classmethod
+    def in_rows(cls, by_row: np.ndarray, counts: np.ndarray | None, own_prior: np.ndarray | bool = False) -> Cases:
+        return cls(float(np.nansum(by_row)), by_row, counts, own_prior)
+
+    @property
+    def has_own_prior(self) -> bool:
+        """Whether the data alone would not give the CPD again."""
+        return bool(np.any(self.own_prior))
+
+    @property
+    def has_fractions(self) -> bool:
+        """Whether it counts fractions of cases, as EM and weights leave."""
+        if self.counts is None or self.by_row is None:
+            return False
+        return bool(((self.counts % 1 > 0).any(-1) & ~np.isnan(self.by_row) & np.logical_not(self.own_prior)).any())
+
+
 class Parameter(NamedTuple):
     """A number that a person wrote, and the derivative of an answer by it."""
 
@@ -296,51 +321,17 @@ class CPD:
         """How it is learned. Where a learnable CPD names none, its children's kind picks one."""
         return None
 
-    def unlearned(self) -> CPD:
-        """A placeholder that asks learning for a CPD of this kind."""
-        return UnlearnedCPD(self.children, self.parents)
-
     def with_new_states(self, network: Context) -> CPD | None:
         """For one that is not learnable: itself over variables that have gained states, if that needs no new number."""
         return None
 
-    def with_idle_parent(self, name: str) -> CPD:
-        """For one that is learnable: the same CPD with a further first parent, of two states, that changes nothing."""
-        raise NotImplementedError
-
-    # For intervals
-
     @property
-    def row_cases(self) -> np.ndarray | None:
-        """(*discrete parents): the cases behind each row, or NaN where it was written. None if it counts none."""
+    def cases(self) -> Cases | None:
+        """None if a person wrote all of its numbers, which are then certain."""
         return None
 
-    @property
-    def case_count(self) -> float | None:
-        """The cases that it was learned from, or None if all of its numbers are certain."""
-        return None if (cases := self.row_cases) is None else float(np.nansum(cases))
-
-    @property
-    def has_fractions(self) -> bool:
-        """Whether it counts fractions of cases, as EM and weights leave."""
-        return self.row_cases is not None and bool((self.row_cases % 1 > 0).any())
-
-    @property
-    def has_own_prior(self) -> bool:
-        """Whether its cases are mixed with a prior of its own, so that the data alone would not give it again."""
-        return False
-
-    def for_resample(self, network: Network, rng: np.random.Generator) -> CPD:
-        """What a Bayesian bootstrap adds its cases to: a draw of the prior's pseudocounts, or else nothing."""
-        return self.unlearned()
-
-    @property
-    def needs_data(self) -> bool:
-        """Whether it keeps too little of its cases to say how certain it is."""
-        return False
-
     def posterior(self, network: Network, passes: Passes) -> Posterior:
-        """The posterior of a learned CPD's parameters. Unless it `needs_data`, `passes` may be over simulated cases."""
+        """Of a learned CPD's parameters. If it counts its cases, `passes` may be over simulated ones."""
         raise NotImplementedError
 
     # For sensitivity analysis
@@ -372,13 +363,6 @@ class CPD:
     def free_parameters(self) -> int:
         return 0
 
-    def parent_information(self, network: Context, child: str) -> list[float]:
-        """Each parent's mutual information with the child, given the other parents, in the cases learned from.
-
-        It is in nats, and empty where the CPD holds too little of its data to tell.
-        """
-        return []
-
     def listing(self, network: Context) -> Listing | None:
         """The rows that `show` prints, or None if the full table says it best."""
         return None
@@ -409,3 +393,8 @@ class UnlearnedCPD(CPD):
 
     def sheets(self, network: Context) -> dict[str, LabelledArray]:
         return {}
+
+
+def unlearned(cpd: CPD) -> CPD:
+    """What asks learning for a CPD like this one. One with a keyword stays: its keys are used, and its numbers not."""
+    return cpd if cpd.keyword else UnlearnedCPD(cpd.children, cpd.parents)

@@ -131,6 +131,10 @@ class Estimator(Generic[S]):
         """What the E-step is to use: the full table, or `Normals` for real children."""
         raise NotImplementedError
 
+    def with_idle_parent(self, name: str) -> CPD:
+        """Its fitted CPD with a further first parent, of two states, that changes nothing."""
+        raise NotImplementedError
+
     def expected(self, found: Any) -> S:
         """The E-step's result as a statistic. It finds counts shaped like the full table, or `Moments`."""
         return found

@@ -173,8 +173,8 @@ class Network:
     @cached_property
     def empty_rows(self) -> dict[str, np.ndarray]:
         """A mask of the rows that had no data, by the first child of each CPD that has some."""
-        cases = ((cpd.children[0], cpd.row_cases) for cpd in self.families)
-        return {name: np.asarray(n < NO_CASES) for name, n in cases if n is not None and (n < NO_CASES).any()}
+        rows = ((cpd.children[0], cases.by_row) for cpd in self.families if (cases := cpd.cases))
+        return {name: np.asarray(n < NO_CASES) for name, n in rows if n is not None and (n < NO_CASES).any()}
 
     # Indexed variables
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from bnlang.core import Network
 from bnlang.core.columns import occurrences
-from bnlang.core.cpd import CPD, Context, Mechanism, Parameter
+from bnlang.core.cpd import CPD, Cases, Context, Mechanism, Parameter
 from bnlang.core.estimators import (
     Columns,
     DrawRequest,
@@ -80,37 +80,14 @@ class TabularCPD(CPD):
     def mechanism(self, network: Context, changed: Set[str]) -> Mechanism | None:
         return like(self.draws_from, self).mechanism(network, changed) if self.draws_from else None
 
-    def with_idle_parent(self, name: str) -> CPD:
-        return TabularCPD(
-            self.children, (name, *self.parents), np.array([self.values] * 2), self.counted, self.dirichlet
-        )
-
     @property
-    def row_cases(self) -> np.ndarray | None:
-        return None if self.is_full_table else np.where(self.counted, self.values.sum(-1), np.nan)
-
-    @property
-    def has_fractions(self) -> bool:
-        return bool(((self.values % 1).any(-1) & self.counted & np.logical_not(self.dirichlet)).any())
-
-    @property
-    def has_own_prior(self) -> bool:
-        return bool(np.any(self.dirichlet))
-
-    def for_resample(self, network: Network, rng: np.random.Generator) -> CPD:
-        if self.has_own_prior:  # which no data gives again, so the table is drawn as it stands
-            return replace(Dirichlet(self, network).draw(DrawRequest(rng)), fixed=True)
-        pseudocount = network.prior.pseudocount(self.values.size)
-        drawn = rng.gamma(pseudocount, size=self.values.shape) + 1e-12 * pseudocount  # a small one may underflow
-        return TabularCPD(self.children, self.parents, drawn, counted=True, dirichlet=True)
+    def cases(self) -> Cases | None:
+        if self.counted is False or not np.any(self.counted):
+            return None
+        return Cases.in_rows(np.where(self.counted, self.values.sum(-1), np.nan), self.values, self.dirichlet)
 
     def posterior(self, network: Network, passes: Passes) -> Posterior:
         return Dirichlet(self, network)
-
-    def parent_information(self, network: Context, child: str) -> list[float]:
-        joint = self.values / (self.values.sum() or 1)
-        full = _conditional_entropy(joint)
-        return [_conditional_entropy(joint.sum(axis)) - full for axis in range(len(self.parents))]
 
     def ranked_parameters(self, network: Context) -> np.ndarray:
         """Those that somebody wrote: not a rule's zeros and ones, nor what a formula works out.
@@ -139,12 +116,6 @@ class TabularCPD(CPD):
         *row, state = (network.variables[name].states[at] for name, at in zip(self.parents + self.children, cell))
         value = self.values[cell] if self.counted is False else self._probabilities(network.prior, cell[:-1])[cell[-1]]
         return Parameter(self.children[0], state, dict(zip(self.parents, row)), float(value), derivative)
-
-
-def _conditional_entropy(joint: np.ndarray) -> float:
-    """Of the last axis given the others, in nats."""
-    conditional = np.divide(joint, joint.sum(-1, keepdims=True), out=np.ones(joint.shape), where=joint > 0)
-    return -float((joint * np.log(conditional)).sum())
 
 
 def derivatives_in_rows(rows: np.ndarray, gradient: np.ndarray) -> np.ndarray:
@@ -221,6 +192,10 @@ class TabularEstimator(Estimator[Counts]):
 
     def parameters(self, fitted: Network, statistic: Counts) -> np.ndarray:
         return fitted.probabilities(self.name)
+
+    def with_idle_parent(self, name: str) -> CPD:
+        cpd = cast(TabularCPD, self.cpd)
+        return TabularCPD(cpd.children, (name, *cpd.parents), np.array([cpd.values] * 2), cpd.counted, cpd.dirichlet)
 
     def expected(self, found: np.ndarray) -> Counts:
         return Counts(found)

@@ -16,7 +16,7 @@ import numpy as np
 
 from bnlang.core import CPD, Estimator, Network, Prior
 from bnlang.core.bags import Bags
-from bnlang.core.cpd import Context, LabelledArray, Listing
+from bnlang.core.cpd import Cases, Context, LabelledArray, Listing
 from bnlang.core.estimators import (
     Columns,
     DrawRequest,
@@ -100,13 +100,9 @@ class WordsCPD(CPD):
         return max(self.counts.size - math.prod(self.counts.shape[:-1]), 0)
 
     @property
-    def row_cases(self) -> np.ndarray:
-        return self.counts.sum(-1)
-
-    @property
-    def has_fractions(self) -> bool:
+    def cases(self) -> Cases:
         """`auto` writes fractions that are no sign of EM. Where EM leaves some, the model's record says so."""
-        return False
+        return Cases.in_rows(self.counts.sum(-1), None)
 
     def posterior(self, network: Network, passes: Passes) -> Posterior:
         return WordDirichlet(self, network)

@@ -144,7 +144,7 @@ def _fractional(learned: Network, dataset: Dataset, summary: Summary, hidden: Co
 
     are_shares = dataset.selection.weight_totals.are_shares
     tables = (cpd for cpd in learned.families if cpd.is_learnable and (are_shares or needed_em(cpd)))
-    return [learned.column_of(cpd.children[0]) for cpd in tables if not cpd.has_fractions]
+    return [learned.column_of(cpd.children[0]) for cpd in tables if not (cpd.cases and cpd.cases.has_fractions)]
 
 
 def hidden_variables(network: Network, settings: Settings) -> tuple[str, ...]:

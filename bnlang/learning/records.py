@@ -65,9 +65,9 @@ def _drawn_engines(
     from bnlang.queries.uncertainty.intervals import network_sampler
 
     network = engine.network
-    if all(cpd.case_count is None for cpd in network.families):
+    if not (learned := [cases for cpd in network.families if (cases := cpd.cases)]):
         return [engine]
-    if record.fractional or any(cpd.has_fractions for cpd in network.families):
+    if record.fractional or any(cases.has_fractions for cases in learned):
         with suppress(DataError):  # unless these are the rows that it was learned from
             data = TrainingData(network, source, record)
             return [Engine(data.resampled(rng), engine.policy) for _ in range(count)]

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from bnlang.core import Kind, Network, Variable
+from bnlang.core.cpd import unlearned
 from bnlang.data import Dataset, Source
 from bnlang.errors import BnError, clipped, listing
 from bnlang.learning.parameters import learn
@@ -206,5 +207,5 @@ def _unlearned(network: Network, changed: dict[str, Variable], forgotten: Collec
     tables, names = dict(network.tables), {*changed, *forgotten}
     for cpd in network.families:
         if cpd.is_learnable and not cpd.is_missing and not names.isdisjoint(cpd.parents + cpd.children):
-            tables.update(dict.fromkeys(cpd.children, cpd.unlearned()))
+            tables.update(dict.fromkeys(cpd.children, unlearned(cpd)))
     return replace(network, variables={**network.variables, **changed}, tables=tables)

@@ -9,14 +9,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from bnlang.core import CPD, Network
-from bnlang.core.estimators import Columns, set_key
+from bnlang.core.cpd import Cases, unlearned
+from bnlang.core.estimators import Columns, DrawRequest, set_key
 from bnlang.core.plates import with_shared_tables
+from bnlang.cpds import TabularCPD
 from bnlang.data import Batch, Dataset, Source
 from bnlang.data.experiments import Experiments
 from bnlang.errors import DataError
@@ -73,7 +75,7 @@ class TrainingData:
     def resampled(self, rng: np.random.Generator) -> Network:
         """One draw of all the learned tables. It is an error if this data does not give the model's own."""
         dataset, start = self._refitted
-        network = _with_tables(self._network, lambda cpd: cpd.for_resample(self._network, rng))
+        network = _with_tables(self._network, partial(_drawn_prior, self._network, rng))
         fitter = Fitter(network, confidence=0.0)
         with LocalBackend() as rows, quiet():
             summary = rows.read(network, fitter.estimators, cast(Dataset, _Reweighted(dataset, rng)))
@@ -83,14 +85,17 @@ class TrainingData:
     @cached_property
     def _refitted(self) -> tuple[Dataset, Statistics]:
         """The data, and the statistics at which EM ends on it. Starting there keeps hidden states in their order."""
-        network = _with_tables(self._network, lambda cpd: replace(cpd, fixed=True) if cpd.has_own_prior else cpd)
+        network = _with_tables(
+            self._network, lambda cpd, cases: replace(cpd, fixed=True) if cases.has_own_prior else cpd
+        )
         hidden, fitter = hidden_variables(network, self._settings), Fitter(network, confidence=None)
         with LocalBackend() as rows, quiet():
             _, dataset = settled(network, self._source, self._settings, hidden)
             summary = rows.read(network, fitter.estimators, dataset)
             found = fitter.fit(rows, summary, summary.complete, hidden, self._settings.seed)
         for own, again in zip(shared_estimators(network), shared_estimators(found.network)):
-            pairs = [(own.cpd.case_count, again.cpd.case_count), *zip(own.held(0) or (), again.held(0) or ())]
+            totals = [cases.total if cases else 0 for cases in (own.cpd.cases, again.cpd.cases)]
+            pairs = [totals, *zip(own.held(0) or (), again.held(0) or ())]
             if not all(_agree(*pair) for pair in pairs):
                 cause = f"this data does not give the numbers that the model has in {network.as_written(own.cpd)}"
                 raise DataError(
@@ -114,12 +119,23 @@ class _Reweighted(NamedTuple):
             yield function(batch._replace(weights=drawn))
 
 
-def _with_tables(network: Network, changed: Callable[[CPD], CPD]) -> Network:
+def _with_tables(network: Network, changed: Callable[[CPD, Cases], CPD]) -> Network:
     """With each learned table changed, and each written one fixed."""
     learnable = (cpd for cpd in network.distinct_families if cpd.is_learnable)
     return with_shared_tables(
-        network, (replace(cpd, fixed=True) if cpd.case_count is None else changed(cpd) for cpd in learnable)
+        network, (changed(cpd, cpd.cases) if cpd.cases else replace(cpd, fixed=True) for cpd in learnable)
     )
+
+
+def _drawn_prior(network: Network, rng: np.random.Generator, cpd: CPD, cases: Cases) -> CPD:
+    """What the weighted cases are added to: a draw of the pseudocounts, for a table that takes the model's prior."""
+    if cpd.is_real or cases.counts is None:
+        return unlearned(cpd)
+    if cases.has_own_prior:  # which no data gives again, so the table is drawn as it stands
+        return replace(cpd.posterior(network, lambda job: None).draw(DrawRequest(rng)), fixed=True)
+    pseudocount = network.prior.pseudocount(cases.counts.size)
+    drawn = rng.gamma(pseudocount, size=cases.counts.shape) + 1e-12 * pseudocount  # a small one may underflow
+    return TabularCPD(cpd.children, cpd.parents, drawn, counted=True, dirichlet=True)
 
 
 def _agree(own: Any, again: Any) -> bool:

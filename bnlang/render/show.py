@@ -89,7 +89,7 @@ def cpd_block(network: Network, cpd: CPD) -> Block:
 
 def _marked(cpd: CPD, rows: Sequence[Row], each: int) -> Sequence[Row]:
     """With a mark on those that had little data. Each of the CPD's rows is shown as so many."""
-    if (cases := cpd.row_cases) is None or not (cases < FEW_CASES).any():
+    if not cpd.cases or (cases := cpd.cases.by_row) is None or not (cases < FEW_CASES).any():
         return rows
 
     def marked(row: Row, n: float) -> Row:
@@ -121,7 +121,7 @@ def _cpd_fields(network: Network, cpd: CPD) -> dict[str, Any]:
     states = [network.variables[name].states for name in variables]
     formula = {"formula": cpd.origin.text} if cpd.origin else {}
     numbers = {} if cpd.is_missing else cpd.fields(network) or {"values": cpd.table(network)}
-    numbers |= present(cases=cpd.row_cases)
+    numbers |= present(cases=cpd.cases and cpd.cases.by_row)
     return {"kind": cpd.kind, "given": cpd.parents, "variables": variables, "states": states} | numbers | formula
 
 

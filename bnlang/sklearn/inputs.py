@@ -10,6 +10,7 @@ import narwhals
 import numpy as np
 
 from bnlang.core import Kind, Moments, Network, Variable
+from bnlang.core.cpd import unlearned
 from bnlang.core.labels import NUMBER, normal_name
 from bnlang.cpds import estimator_for
 from bnlang.cpds.tabular import Counts
@@ -90,7 +91,7 @@ def with_outgrown_as_real(network: Network, X: Any, names: list[str], categorica
                 mean = counts @ values / np.where(n > 0, n, 1)
                 scatter = (counts * (values - mean[:, None]) ** 2).sum(-1)
                 variables[name] = Variable(name, Kind.REAL)
-                real = estimator_for(tables[name].unlearned(), replace(network, variables=variables))
+                real = estimator_for(unlearned(tables[name]), replace(network, variables=variables))
                 tables[name] = real.fit(Moments(n, mean[:, None], scatter[:, None, None]))
     return replace(network, variables=variables, tables=tables)
 

@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from bnlang.core import Kind, Network, Variable
-from bnlang.core.cpd import CPD, Context, LabelledArray, Listing, MeanCell, Mechanism
+from bnlang.core.cpd import CPD, Cases, Context, LabelledArray, Listing, MeanCell, Mechanism
 from bnlang.core.estimators import DrawRequest, Estimator, Marginals, Posterior, Tally, padded, rows_at, short_counts
 from bnlang.core.expressions import Values
 from bnlang.core.labels import number_label
@@ -73,7 +73,7 @@ class LinearGaussianCPD(NormalCPD):
         return sum(terms, normals.mean[row]), np.sqrt(normals.cov[(*row, 0)])
 
     def is_certain(self, network: Context, known: Mapping[str, float]) -> bool:
-        return self.row_cases is None and not self.cov.any()
+        return self.cases is None and not self.cov.any()
 
     def mechanism(self, network: Context, changed: Set[str]) -> Mechanism | None:
         """Each child keeps its distance from its mean, in sds. That cannot be where its correlations change."""
@@ -146,31 +146,12 @@ class LinearGaussianCPD(NormalCPD):
 
         return DistributionRows("normal", arguments())
 
-    def with_idle_parent(self, name: str) -> CPD:
-        mean, slopes, cov, n = (np.array([part] * 2) for part in (self.mean, self.slopes, self.cov, self.n))
-        return replace(self, parents=(name, *self.parents), mean=mean, slopes=slopes, cov=cov, n=n)
-
     @property
-    def row_cases(self) -> np.ndarray | None:
-        return None if np.isnan(self.n).all() else self.n
+    def cases(self) -> Cases | None:
+        return None if np.isnan(self.n).all() else Cases.in_rows(self.n, self.n[..., None])
 
     def posterior(self, network: Network, passes: Passes) -> Posterior:
         return NormalInverseWishart(self, network, passes)
-
-    def parent_information(self, network: Context, child: str) -> list[float]:
-        """The log-likelihood that a case would lose if the rows that differ in the parent were pooled."""
-        if self.real_parents:
-            return []
-        normals, member, n = network.normals[child], self.children.index(child), self.n
-        means, variances, found = normals.mean[..., member], normals.cov[..., member, member], []
-        for axis in range(n.ndim):
-            cases = n.sum(axis, keepdims=True)
-            shares = np.divide(n, cases, out=np.full(n.shape, 1 / n.shape[axis]), where=cases > 0)
-            offsets = means - means.take([0], axis)  # so that equal means differ by exactly 0
-            spreads = variances + (offsets - (shares * offsets).sum(axis, keepdims=True)) ** 2
-            pooled = (shares * spreads).sum(axis, keepdims=True)
-            found.append(float((n * np.log(pooled / variances)).sum() / (2 * n.sum() or 1)))
-        return found
 
     def listing(self, network: Context) -> Listing:
         """A row for each condition and child: mean, slopes, sd, and in a joint table the correlations."""
@@ -319,6 +300,11 @@ class LinearGaussianEstimator(Estimator[Moments]):
         self._was_scarce, self._crossings = is_scarce, self._crossings + (is_scarce != self._was_scarce)
         self._scarce_cov = np.where(is_scarce, normals.cov, self._scarce_cov)
         return normals._replace(cov=np.where(self._crossings < MAX_CROSSINGS, normals.cov, self._scarce_cov))
+
+    def with_idle_parent(self, name: str) -> CPD:
+        cpd = cast(LinearGaussianCPD, self.cpd)
+        mean, slopes, cov, n = (np.array([part] * 2) for part in (cpd.mean, cpd.slopes, cpd.cov, cpd.n))
+        return replace(cpd, parents=(name, *cpd.parents), mean=mean, slopes=slopes, cov=cov, n=n)
 
     def log_posterior(self, parameters: Normals, statistic: Moments) -> float:
         n, mean, scatter = statistic

@@ -9,7 +9,7 @@ from typing import ClassVar, cast
 import numpy as np
 
 from bnlang.core import CPD, Network, UnlearnedCPD, Variable
-from bnlang.core.cpd import Context
+from bnlang.core.cpd import Cases, Context
 from bnlang.core.estimators import S
 from bnlang.core.regression import RegressionEstimator
 from bnlang.core.written import LEARNED_FROM, Term
@@ -29,7 +29,7 @@ class TermCPD(CPD):
     has_distributions: ClassVar[bool] = False  # whether each cell is a distribution over the child's states
     terms_add: ClassVar[bool] = False  # whether every matching row counts. If not, a state's first row wins
 
-    cases: float | None = field(default=None, kw_only=True)  # that it was learned from; None if a person wrote it
+    learned_from: float | None = field(default=None, kw_only=True)  # so many cases; None if a person wrote it
 
     @classmethod
     def check_header(cls, child: Variable, state: int | None) -> None:
@@ -59,15 +59,11 @@ class TermCPD(CPD):
 
     @property
     def is_learnable(self) -> bool:
-        return self.cases is not None and super().is_learnable
+        return self.learned_from is not None and super().is_learnable
 
     @property
-    def case_count(self) -> float | None:
-        return self.cases
-
-    @property
-    def needs_data(self) -> bool:
-        return True
+    def cases(self) -> Cases | None:
+        return None if self.learned_from is None else Cases(self.learned_from)
 
     @classmethod
     def learner(cls) -> type[TermEstimator] | None:
@@ -78,15 +74,11 @@ class TermCPD(CPD):
     def estimator(self) -> type[TermEstimator] | None:
         return self.learner()
 
-    def unlearned(self) -> CPD:
-        """Its numbers are not used in learning, and its keys and the state that it names are."""
-        return self
-
     def rows(self, network: Context) -> list[Term]:
         raise NotImplementedError
 
     def written(self, network: Context) -> list[Term]:
-        learned = [] if self.cases is None else [Term(LEARNED_FROM, [], self.cases, is_own=True)]
+        learned = [] if self.learned_from is None else [Term(LEARNED_FROM, [], self.learned_from, is_own=True)]
         return self.rows(network) + learned
 
 
@@ -113,9 +105,6 @@ class TermRequest(UnlearnedCPD):
     def estimator(self) -> type[TermEstimator] | None:
         return self.requested.learner()
 
-    def unlearned(self) -> CPD:
-        return self
-
 
 class TermEstimator(RegressionEstimator[S]):
     """Learns a `TermRequest`, or learns again a table that came from one."""
@@ -139,7 +128,8 @@ class TermEstimator(RegressionEstimator[S]):
 
     def learned(self, terms: list[Term], cases: float) -> CPD:
         cases = float(f"{cases:.12g}")  # the weights of a row's completions add up to its own only roughly
-        return replace(cast(TermCPD, self.kind.from_terms(self.child, self.parents, self.state, terms)), cases=cases)
+        cpd = cast(TermCPD, self.kind.from_terms(self.child, self.parents, self.state, terms))
+        return replace(cpd, learned_from=cases)
 
 
 def described(child: Variable) -> str:

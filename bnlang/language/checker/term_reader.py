@@ -63,7 +63,7 @@ class TermReader:
         cases = next((term for term in terms if term.is_own and term.name == LEARNED_FROM), None)
         terms = [term for term in terms if term is not cases]
         cpd = cast(TermCPD, self.kind.from_terms(self.child, list(self.parents.values()), self.state, terms))
-        return replace(cpd, fixed=header.table.fixed, cases=None if cases is None else cast(float, cases.value))
+        return replace(cpd, fixed=header.table.fixed, learned_from=None if cases is None else cast(float, cases.value))
 
     def _term(self, row: Row) -> Term:
         key = row.key[0]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.core import CPD, Network, Variable
+from bnlang.core import CPD, Estimator, Network, Variable
 from bnlang.core.estimators import set_key
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.errors import ImpossibleEvidence, TooLarge
@@ -105,8 +105,8 @@ class _BlockPlan:
         blank = blank_cells(rows.columns)
         barren = barren_cells(network, blank)
         self.rows, self._estimators = rows, estimators_of(network)
-        flagged = [one.cpd for one in self._estimators if one.name in barren and not _is_childless(network, one.cpd)]
-        self._flagged = {cpd.children[0] for cpd in flagged}
+        flagged = [one for one in self._estimators if one.name in barren and not _is_childless(network, one.cpd)]
+        self._flagged = {one.name for one in flagged}
         seen = {name: rows.columns[name] for name in network.variables if not (name in blank and blank[name].all())}
         flags = {_flag(name): barren[name].view(np.int8) for name in self._flagged}
         self.expectation = Expectation(_with_flags(network, flagged), seen | flags, rows.weights)
@@ -145,14 +145,14 @@ def _is_childless(network: Network, cpd: CPD) -> bool:
     return all(members.issuperset(network.children[name]) for name in members)
 
 
-def _with_flags(network: Network, flagged: Iterable[CPD]) -> Network:
+def _with_flags(network: Network, flagged: Iterable[Estimator]) -> Network:
     variables, parents, tables = dict(network.variables), dict(network.parents), dict(network.tables)
-    for cpd in flagged:
-        flag = _flag(cpd.children[0])
+    for estimator in flagged:
+        flag = _flag(estimator.name)
         variables[flag], parents[flag] = Variable.discrete(flag, ["counted", "barren"]), ()
         tables[flag] = TabularCPD((flag,), (), np.ones(2), fixed=True)
-        doubled = cpd.with_idle_parent(flag)
-        for child in cpd.children:
+        doubled = estimator.with_idle_parent(flag)
+        for child in doubled.children:
             parents[child], tables[child] = (flag, *parents[child]), doubled
     return replace(network, variables=variables, parents=parents, tables=tables)
 

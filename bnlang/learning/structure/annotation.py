@@ -10,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from bnlang.core import Network
+from bnlang.core import CPD, Network
 from bnlang.errors import listing
 from bnlang.learning.structure.constraints import Constraints
 from bnlang.learning.structure.least_squares import BatchRegression
@@ -57,7 +57,7 @@ class EdgeNotes(Mapping[Edge, str]):
             (parent, child): nats
             for child, table in self.network.tables.items()
             if table.is_learnable
-            for parent, nats in zip(table.parents, table.parent_information(self.network, child))
+            for parent, nats in zip(table.parents, _parent_information(self.network, table, child))
         }
         return found | self._from_rows
 
@@ -89,6 +89,35 @@ def heading(search: Search, remarks: Sequence[str], notes: EdgeNotes, left_out: 
     for name, reason in left_out.items():
         reasons.setdefault(reason, []).append(name)
     return lines + [f"Left out ({reason}): {listing(names, _MOST_LISTED)}" for reason, names in reasons.items()]
+
+
+def _parent_information(network: Network, table: CPD, child: str) -> list[float]:
+    """Each parent's mutual information with the child, given the other parents, in the cases learned from.
+
+    It is in nats, and empty where the table holds too little of its data to tell.
+    """
+    if not (cases := table.cases) or cases.counts is None or table.real_parents:
+        return []
+    if not table.is_real:
+        joint = cases.counts / (cases.counts.sum() or 1)
+        full = _conditional_entropy(joint)
+        return [_conditional_entropy(joint.sum(axis)) - full for axis in range(len(table.parents))]
+    normals, member, n = network.normals[child], table.children.index(child), cases.counts[..., 0]
+    means, variances, found = normals.mean[..., member], normals.cov[..., member, member], []
+    for axis in range(n.ndim):  # the log-likelihood that a case would lose if the rows that differ in it were pooled
+        totals = n.sum(axis, keepdims=True)
+        shares = np.divide(n, totals, out=np.full(n.shape, 1 / n.shape[axis]), where=totals > 0)
+        offsets = means - means.take([0], axis)  # so that equal means differ by exactly 0
+        spreads = variances + (offsets - (shares * offsets).sum(axis, keepdims=True)) ** 2
+        pooled = (shares * spreads).sum(axis, keepdims=True)
+        found.append(float((n * np.log(pooled / variances)).sum() / (2 * n.sum() or 1)))
+    return found
+
+
+def _conditional_entropy(joint: np.ndarray) -> float:
+    """Of the last axis given the others, in nats."""
+    conditional = np.divide(joint, joint.sum(-1, keepdims=True), out=np.ones(joint.shape), where=joint > 0)
+    return -float((joint * np.log(conditional)).sum())
 
 
 def _regression_strengths(network: Network, sample: Subsample) -> dict[Edge, float]:

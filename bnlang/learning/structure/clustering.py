@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bnlang.core import Network, Variable
+from bnlang.core.cpd import unlearned
 from bnlang.data import Source, open_source, to_arrow
 from bnlang.inference import Engine
 from bnlang.inference.batch.prediction import log_likelihoods
@@ -42,7 +43,7 @@ def count_classes(
 
 def _with_classes(network: Network, target: str, count: int) -> Network:
     """With the target's states numbered from 1, and no numbers in the tables that learning replaces."""
-    tables = {cpd: cpd.unlearned() if cpd.is_learnable else cpd for cpd in network.families}
+    tables = {cpd: unlearned(cpd) if cpd.is_learnable else cpd for cpd in network.families}
     variables = {**network.variables, target: Variable.discrete(target, range(1, count + 1))}
     return replace(network, variables=variables, tables={name: tables[cpd] for name, cpd in network.tables.items()})
 

@@ -119,7 +119,7 @@ def require_identifiable(
     for names in (*unidentified(network, outcomes, treated, observed, others), *across):
         members = [name for name in network.variables if name in names]
         tables = (network.cpd(name) for name in members)
-        learned = (cpd for cpd in tables if cpd.case_count is not None)
+        learned = (cpd for cpd in tables if cpd.cases)
         guessed = [cpd for cpd in learned if any(map(network.is_hidden, cpd.parents + cpd.children))]
         if guessed:
             hidden = dict.fromkeys(name for cpd in guessed for name in cpd.parents + cpd.children)

@@ -97,19 +97,19 @@ def uncertainty(
     if level is None and not empty_rows:
         return None
     firsts = {network.sharing(cpd.children[0])[0] for part in whole.questions() for cpd in part.tables}
-    tables = [cpd for cpd in network.families if cpd.children[0] in firsts and cpd.case_count is not None]
+    tables = {cpd: cases for cpd in network.families if cpd.children[0] in firsts and (cases := cpd.cases)}
     if not tables:
         notes.warning("no table that bears on %s was learned from data, so its interval is one point", query.text)
         return Uncertainty(level or UNASKED_LEVEL, found.numbers()[:, None].repeat(2, 1), 0, empty_rows, [])
-    overstated = [cpd for cpd in tables if cpd.has_fractions or _is_among(cpd.children[0], fractional)]
-    held = [] if data else [cpd for cpd in tables if cpd.needs_data or cpd in overstated]
+    overstated = [cpd for cpd in tables if tables[cpd].has_fractions or _is_among(cpd.children[0], fractional)]
+    held = [] if data else [cpd for cpd in tables if tables[cpd].by_row is None or cpd in overstated]
     if level is not None:
         _check_can_tell(network, overstated, held, has_time)
     try:
         if data and (overstated or not _has_all_cases(network, tables, data.batches)):
             numbers = MonteCarlo(whole, {}, options, True).resampled_numbers(data.resampled)
         else:
-            drawn = [cpd for cpd in tables if data or not cpd.needs_data]
+            drawn = [cpd for cpd in tables if data or tables[cpd].by_row is not None]
             posteriors = _posteriors(engine, drawn, data.batches if data else None)
             numbers = MonteCarlo(whole, posteriors, options, level is not None).numbers()
     except TooLarge:
@@ -127,7 +127,7 @@ def uncertainty(
 def network_sampler(engine: Engine) -> Callable[[np.random.Generator], Network]:
     """Draws all the learned tables from their posteriors, as far as the model alone tells those."""
     network = engine.network
-    posteriors = _posteriors(engine, [cpd for cpd in network.distinct_families if cpd.case_count is not None], None)
+    posteriors = _posteriors(engine, [cpd for cpd in network.distinct_families if cpd.cases], None)
     return lambda rng: with_shared_tables(network, [one.draw(DrawRequest(rng)) for one in posteriors.values()])
 
 
@@ -143,7 +143,7 @@ def _check_can_tell(network: Network, overstated: list[CPD], held: list[CPD], ha
         return listing([repr(network.as_written(cpd)) for cpd in cpds])
 
     why = "the fractions of cases that EM or weights leave do not tell how much the data knew"
-    if mixed := [cpd for cpd in overstated if cpd.has_own_prior]:
+    if mixed := [cpd for cpd in overstated if cpd.cases and cpd.cases.has_own_prior]:
         cause = f"there is no interval for {headers(mixed)}: {why}, and are mixed with an expert's numbers"
         raise BnError(cause, "learn it without --update, or from complete rows with whole weights")
     if overstated and has_time:
@@ -159,13 +159,18 @@ def _posteriors(engine: Engine, tables: list[CPD], rows: Batches | None) -> dict
     network, samples = engine.network, cache(partial(_simulated, engine))
 
     def simulated(cpd: CPD) -> list[tuple[Columns, np.ndarray | None]]:
-        weight = (cpd.case_count or 0) / _SIMULATED_ROWS / len(network.sharing(cpd.children[0]))
-        return [(one, np.full(len(one[cpd.children[0]]), weight) if cpd.needs_data else None) for one in samples()]
+        weight = _uncounted(cpd) / _SIMULATED_ROWS / len(network.sharing(cpd.children[0]))
+        return [(one, np.full(len(one[cpd.children[0]]), weight) if weight else None) for one in samples()]
 
     return {
         cpd.children[0]: cpd.posterior(network, partial(_summed, network, cpd, rows or partial(simulated, cpd)))
         for cpd in tables
     }
+
+
+def _uncounted(cpd: CPD) -> float:
+    """How many cases it was learned from, if it keeps only its fit to them; or else 0."""
+    return cases.total if (cases := cpd.cases) and cases.by_row is None else 0.0
 
 
 def _end(value: float, width: float) -> str:
@@ -188,15 +193,14 @@ def _summed(network: Network, cpd: CPD, rows: Batches, job: Callable[[FamilyRows
     return reduce(lambda total, part: total.merged(part), found)
 
 
-def _has_all_cases(network: Network, tables: list[CPD], rows: Batches) -> bool:
+def _has_all_cases(network: Network, tables: Iterable[CPD], rows: Batches) -> bool:
     """Whether the rows have each table's cases whole. Other data than its own would give it the wrong precision."""
     for cpd in tables:
-        if cpd.needs_data or cpd.real_parents:
+        if (learned := _uncounted(cpd)) or cpd.real_parents:
             header, cases = network.as_written(cpd), sum(one.weights.sum() for one in _cases(network, cpd, rows))
             if not cases:
                 cause = f"no row of the data has all of {listing(cpd.parents + cpd.children)}, as {header} needs"
                 raise DataError(cause, "give --data the rows that the model was learned from")
-            learned = cpd.case_count if cpd.needs_data else None
             if learned and cases > learned * (1 + 1e-6):
                 cause = f"{header} was learned from {learned:,.10g} cases, and this data has {cases:,.10g}"
                 raise DataError(cause, "give --data the rows that it was learned from, with the same --weight")

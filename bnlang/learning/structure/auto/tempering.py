@@ -39,7 +39,8 @@ def tempered(network: Network, target: str, source: Source, settings: Settings, 
         return network
     labels = Dataset(source, {target: network.variables[target]}, unknown="missing")
     cases = sum(int((batch.columns[target] >= 0).sum()) for batch in labels.batches())
-    words = max(cpd.counts.sum() for cpd in tables) / (network.tables[target].case_count or cases)  # in a row
+    counted = network.tables[target].cases
+    words = max(cpd.counts.sum() for cpd in tables) / ((counted and counted.total) or cases)  # in a row
     most = min(_MOST_ROWS, max(_MOST_CELLS / (words * len(network.variables[target].states)), _FEWEST_ROWS))
     dataset = Dataset(source, network.variables, weight=settings.weight, unknown="missing", unread=settings.hidden)
     rows = _labelled_sample(dataset, target, most / cases, rng)
