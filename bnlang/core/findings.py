@@ -66,26 +66,8 @@ class Weighted(NamedTuple):
         return self.text or f"{self.variable} ~ {self.weights.tolist()}"
 
 
-class Tail(NamedTuple):
-    """`length > 4`: a real variable lies between two bounds, one of them infinite. An event, never evidence."""
-
-    text: str
-    variable: str
-    low: float
-    high: float
-    closed: bool = False  # <= or >=, which differs only for a variable that has one value
-
-    def holds(self, values: Any) -> Any:
-        if self.closed:
-            return (self.low <= values) & (values <= self.high)
-        return (self.low < values) & (values < self.high)
-
-    def __str__(self) -> str:
-        return self.text
-
-
 # `Observed` from a tuple of all its fields, in half the time of its constructor: for the loops that read evidence.
 observation: Callable[[tuple[str, str, float, bool]], Observed] = partial(tuple.__new__, Observed)
 
 Finding = Observed | Weighted
-Event = tuple[Observed | Weighted | Tail, ...]
+Event = tuple[Finding, ...]

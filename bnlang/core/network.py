@@ -42,6 +42,7 @@ class Network:
     hidden: frozenset[str] = frozenset()  # never observed; an indexed variable's name covers its members
     descriptions: Descriptions = field(default_factory=dict)  # from or for another format: a text keeps its own
     order: tuple[str, ...] = field(init=False)  # parents before children
+    _base: Network | None = field(default=None, init=False)  # one whose `normals` hold here too
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "order", topological_order(self.parents))
@@ -128,20 +129,34 @@ class Network:
     @cached_property
     def normals(self) -> dict[str, Normals]:
         """The densities of each linear Gaussian table, under each of its children."""
-        found: dict[str, Normals] = {}
-        scales: dict[str, tuple[float, float]] = {}
+        found = dict(self._base.normals) if self._base else {}
+
+        def scale(name: str) -> tuple[float, float]:
+            if name not in found:
+                return _UNKNOWN_SCALE
+            at = self.tables[name].children.index(name)
+            return found[name].centre[at], found[name].spread[at]
+
         for table in self.families:
-            if table.is_linear_gaussian:
-                known = [scales.get(parent, _UNKNOWN_SCALE) for parent in table.real_parents]
-                normals = table.densities(self, *np.reshape(known, (-1, 2)).T)
+            if table.is_linear_gaussian and table.children[0] not in found:
+                normals = table.densities(self, *np.reshape([*map(scale, table.real_parents)], (-1, 2)).T)
                 found.update(dict.fromkeys(table.children, normals))
-                scales.update(zip(table.children, zip(normals.centre, normals.spread)))
         return found
 
     @cached_property
     def texts(self) -> tuple[str, ...]:
         """The variables `in words`. None has a child."""
         return tuple(name for name, variable in self.variables.items() if variable.is_text)
+
+    def with_tables(self, tables: Mapping[str, CPD], variables: Mapping[str, Variable] = {}) -> Network:
+        """With these CPDs, each of one child, and their edges. `variables` has any children that are new."""
+        parents = {**self.parents, **{name: cpd.parents for name, cpd in tables.items()}}
+        changed = replace(
+            self, variables={**self.variables, **variables}, parents=parents, tables={**self.tables, **tables}
+        )
+        if not any(self.variables[name].is_real for name in tables if name in self.variables):
+            object.__setattr__(changed, "_base", self)
+        return changed
 
     def without(self, leaves: Collection[str]) -> Network:
         """Without these variables, which have no children."""

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from bnlang.core import CPD, Network
-from bnlang.core.expressions import Number, Real, applied
-from bnlang.core.findings import Finding, Observed, Tail
+from bnlang.core import CPD
+from bnlang.core.findings import Finding, Observed
 from bnlang.core.graph import reachable
 from bnlang.cpds import LinearGaussianCPD
 from bnlang.inference.engine import Engine
@@ -23,11 +20,10 @@ Findings = Sequence[Finding]
 _MOST_COMPONENTS = 2**12  # of a mixture of normals, beyond which an estimate of its moments is quicker
 
 
-def conditioned(engine: Engine, findings: Sequence[Finding | Tail]) -> tuple[Engine, Evidence]:
+def conditioned(engine: Engine, findings: Findings) -> tuple[Engine, Evidence]:
     """The findings as evidence, and the engine to ask, whose network may differ where it has real variables."""
     if not engine.lowered.centres:
         return engine, Evidence.of(engine.lowered, findings)
-    engine, findings = without_ranges(engine, findings)
     lowered, tables = engine.lowered, dict[str, CPD]()
     for finding in findings if lowered.constants else ():  # `do` on a real that never varied makes another constant
         is_constant = lowered.symbols[finding.variable] in lowered.constants
@@ -40,24 +36,6 @@ def conditioned(engine: Engine, findings: Sequence[Finding | Tail]) -> tuple[Eng
         engine = _with_tables(engine, tables)
         evidence = Evidence.of(engine.lowered, findings)
     return engine, evidence
-
-
-def without_ranges(engine: Engine, findings: Sequence[Any]) -> tuple[Engine, list[Finding]]:
-    """Each range of a real variable becomes a finding on a new variable, which is defined as that condition."""
-    if not any(isinstance(finding, Tail) for finding in findings):
-        return engine, list(findings)
-    variables, tables, found = dict(engine.network.variables), {}, []
-    for finding in findings:
-        if isinstance(finding, Tail):
-            name, real, equal = f"({finding})", Real(finding.variable), "=" * finding.closed
-            ends = {">" + equal: finding.low, "<" + equal: finding.high}
-            bounds = [applied(side, real, Number(end)) for side, end in ends.items() if math.isfinite(end)]
-            from bnlang.cpds.formulas.define import define
-
-            variables[name], tables[name] = define(name, applied("all", *bounds), True, variables)
-            finding = Observed(finding.text, name, 1)
-        found.append(finding)
-    return _with_tables(engine, tables, replace(engine.network, variables=variables)), found
 
 
 def _now_gaussian(lowered: Lowered, values: Mapping[str, float]) -> dict[str, CPD]:
@@ -92,12 +70,8 @@ def for_moments(engine: Engine, names: Sequence[str], findings: Findings) -> Eng
         below.add(name)
     switches = {one for name in above if network.tables[name].is_real for one in network.tables[name].discrete_parents}
     is_small = math.prod(network.shape(list(switches))) <= _MOST_COMPONENTS
-    return _with_tables(engine, tables, network) if tables and is_small else None
+    return Engine(network.with_tables(tables), engine.policy) if tables and is_small else None
 
 
-def _with_tables(engine: Engine, tables: Mapping[str, CPD], network: Network | None = None) -> Engine:
-    if not tables:
-        return engine
-    network = network or engine.lowered.network
-    parents = {**network.parents, **{name: cpd.parents for name, cpd in tables.items()}}
-    return Engine(replace(network, parents=parents, tables={**network.tables, **tables}), engine.policy)
+def _with_tables(engine: Engine, tables: Mapping[str, CPD]) -> Engine:
+    return Engine(engine.lowered.network.with_tables(tables), engine.policy) if tables else engine

@@ -47,7 +47,7 @@ class Leaves:
         if lowered.centres or lowered.general:
             from bnlang.inference.pointwise import Known, likelihoods_of
 
-            known = Known(evidence.states, values, values, asked + "".join(evidence.intervals))
+            known = Known(evidence.states, values, values, asked)
             self.densities = likelihoods_of(lowered, owners, engine.equations, known, _POINTWISE_CELLS)
             owners = "".join([owner for owner in owners if owner in lowered.factors])
             engine.policy.check_memory(max([one.fixed_cells + one.row_cells for one in self.densities], default=0))

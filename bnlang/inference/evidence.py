@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.core.findings import Observed, Tail, Weighted
+from bnlang.core.findings import Observed, Weighted
 from bnlang.cpds.formulas.row_choice import collecting
 from bnlang.errors import ImpossibleEvidence, listing
 from bnlang.inference.execution.underflow import logs_of
@@ -25,17 +25,16 @@ _EVERY_STATE = repeat(slice(None))
 
 
 class Evidence(NamedTuple):
-    """Each part is by symbol, and a variable is in at most one of the first four."""
+    """Each part is by symbol, and a variable is in at most one of the first three."""
 
     states: Mapping[str, int]
     values: Mapping[str, float] = _NONE  # of real variables
     likelihoods: Mapping[str, np.ndarray] = _NONE  # as logs, the largest of each being 0
-    intervals: Mapping[str, tuple[float, float]] = _NONE  # in which real variables lie
     intervened: str = ""  # those of `states` and `values` whose own factors are cut off
     log_scale: float = 0.0  # what was taken out of the likelihoods
 
     @classmethod
-    def of(cls, lowered: Lowered, findings: Iterable[Observed | Weighted | Tail]) -> Evidence:
+    def of(cls, lowered: Lowered, findings: Iterable[Observed | Weighted]) -> Evidence:
         symbols, intervened = lowered.symbols, ""
         observed: dict[str, Any] = {}
         others = []
@@ -49,20 +48,19 @@ class Evidence(NamedTuple):
         if lowered.may_have_helpers(observed):
             observed |= _implied(lowered, observed, intervened)
         if not (others or lowered.centres):
-            return cls(observed, _NONE, _NONE, _NONE, intervened)
+            return cls(observed, _NONE, _NONE, intervened)
         reals = {symbol: observed.pop(symbol) for symbol in list(observed) if symbol in lowered.centres}
         values = {real: value for real, value in reals.items() if real not in lowered.constants}
         if lowered.functions:
             _add_functions(lowered, observed, values)
-        likelihoods, log_scale = _likelihoods(lowered, [one for one in others if isinstance(one, Weighted)], observed)
-        intervals = _intervals(lowered, [one for one in others if isinstance(one, Tail)], values)
-        return cls(observed, values, likelihoods, intervals, intervened, log_scale)
+        likelihoods, log_scale = _likelihoods(lowered, others, observed)
+        return cls(observed, values, likelihoods, intervened, log_scale)
 
     @classmethod
     def of_states(cls, lowered: Lowered, states: dict[str, int]) -> Evidence:
         if lowered.may_have_helpers(states):
             states |= _implied(lowered, states, "")
-        return tuple.__new__(cls, (states, _NONE, _NONE, _NONE, "", 0.0))  # in half the time of the constructor
+        return tuple.__new__(cls, (states, _NONE, _NONE, "", 0.0))  # in half the time of the constructor
 
     @property
     def known(self) -> str:
@@ -71,15 +69,15 @@ class Evidence(NamedTuple):
 
     @property
     def mentioned(self) -> str:
-        return self.known + "".join(self.likelihoods) + "".join(self.intervals)
+        return self.known + "".join(self.likelihoods)
 
     @property
     def pattern(self) -> tuple[str, ...]:
         """All that a plan depends on."""
-        states, values, likelihoods, intervals, intervened, _ = self
-        if not (values or likelihoods or intervals):
+        states, values, likelihoods, intervened, _ = self
+        if not (values or likelihoods):
             return "".join(states), intervened
-        return "".join(states), "".join(values), "".join(likelihoods) + "".join(intervals), intervened
+        return "".join(states), "".join(values), "".join(likelihoods), intervened
 
     def unobserved(self, factors: list[Factor]) -> list[str]:
         """The scopes of these factors once they are sliced."""
@@ -149,21 +147,6 @@ def _likelihoods(
         logs -= largest
         log_scale += largest
     return merged, log_scale
-
-
-def _intervals(lowered: Lowered, tails: list[Tail], values: Mapping[str, float]) -> dict[str, tuple[float, float]]:
-    intervals: dict[str, tuple[float, float]] = {}
-    for tail in tails:
-        real = lowered.symbols[tail.variable]
-        low, high = intervals.get(real, (-math.inf, math.inf))
-        low, high = max(low, tail.low), min(high, tail.high)
-        if real in values or real in lowered.constants:
-            holds = tail.holds(values.get(real, lowered.centres[real]))
-        else:
-            holds, intervals[real] = low < high, (low, high)
-        if not holds:
-            raise _contradiction(tail.variable)
-    return intervals
 
 
 def _contradiction(name: str) -> ImpossibleEvidence:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bnlang.core.findings import Event, Finding, Observed
 from bnlang.errors import BnError, ImpossibleEvidence
-from bnlang.inference.conditioning import Findings, conditioned, without_ranges
+from bnlang.inference.conditioning import Findings, conditioned
 from bnlang.inference.elimination import Elimination
 from bnlang.inference.engine import Engine
 from bnlang.inference.entrance import choose_route, solve
@@ -117,10 +117,6 @@ def marginals(engine: Engine, names: Sequence[str], findings: Findings) -> list[
 
 def probability(engine: Engine, event: Event, findings: Findings) -> tuple[float, float]:
     """The probability of an event, or its density if it has a real variable at a number; and the log of that."""
-    engine, findings = without_ranges(engine, findings)
-    if engine.lowered.general or engine.lowered.functions:
-        engine, parts = without_ranges(engine, event)
-        event = tuple(parts)
     engine, evidence = conditioned(engine, findings)
     require_density(engine, event, findings)
     solutions = solve(engine, Goal(), _about(engine, event), evidence, *_with_event(engine, findings, event))
@@ -150,7 +146,6 @@ def gradient(engine: Engine, event: Findings, findings: Findings) -> tuple[float
 
     The probability is part / whole, so its gradient is (part's gradient - probability × whole's gradient) / whole.
     """
-    engine, findings = without_ranges(engine, findings)
     engine, evidence = conditioned(engine, findings)
     cases = _with_event(engine, findings, event)
     whole, *others = solve(engine, Goal(derivatives=1), _about(engine, event), evidence, *cases)

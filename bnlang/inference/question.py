@@ -33,7 +33,7 @@ class Question:
         mentioned = [*evidence.states, *evidence.likelihoods]
         self._with_zeros = [one for one in mentioned if one in self._pruned and lowered.ruled_out(one)]
         if lowered.general or lowered.functions:  # unlike a normal, these can have a density of 0
-            limited = (one for one in (*evidence.values, *evidence.intervals) if one in self._pruned)
+            limited = (one for one in evidence.values if one in self._pruned)
             self._with_zeros += [one for one in limited if one in lowered.general or one in lowered.functions]
         self._parents = _parents(lowered, mentioned, self._pruned) if self._with_zeros else []
 

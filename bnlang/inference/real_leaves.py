@@ -9,7 +9,7 @@ import numpy as np
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.gaussian.integration import Group
 from bnlang.inference.gaussian.likelihoods import Likelihood, scaled_logs
-from bnlang.inference.gaussian.mixtures import Mixture, interval_logs
+from bnlang.inference.gaussian.mixtures import Mixture
 from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning.planner import Goal
 from bnlang.inference.solution import Solution
@@ -24,12 +24,6 @@ def density_logs(
         own, largest = scaled_logs(density, evidence.states, evidence.values, 1)
         logs.append(own[..., 0])
         log_scale += float(largest[0])
-        if evidence.intervals and isinstance(density, Group):
-            inside = {real: bounds for real, bounds in evidence.intervals.items() if real in density.reals}
-            if inside:
-                names = [lowered.variables[real].name for real in inside]
-                integral = density.given(evidence.states, evidence.values)
-                logs[-1] = logs[-1] + interval_logs(density, integral, inside, names)
     return logs, log_scale
 
 

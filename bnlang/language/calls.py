@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from bnlang.core import Network, Variable
 from bnlang.core.expressions import Expression, Lookup, Real
-from bnlang.core.findings import Event, Finding, Had, Observed, Tail, Temporary
+from bnlang.core.findings import Event, Finding, Had, Observed, Temporary
 from bnlang.core.graph import reachable
 from bnlang.errors import BnError, Place, TooLarge
 from bnlang.language.diagnostics import SourceError, Spanned
@@ -29,7 +29,7 @@ class CheckedFormula:
 
 
 # A variable, variables in braces, part of an event, or a formula
-Argument = str | list[str] | Finding | Tail | CheckedFormula
+Argument = str | list[str] | Finding | CheckedFormula
 
 
 def temporary(network: Network, text: str, formula: Expression, is_condition: bool = False) -> Temporary:
@@ -169,7 +169,7 @@ class CheckedCall(NamedTuple):
     def discrete_event(self, why: str) -> tuple[Finding, ...]:
         event = self.event()
         self.require_discrete([part.variable for part in event], why)
-        return event  # type: ignore[return-value]  # only a real variable has a tail
+        return event
 
     def require_discrete(self, names: Sequence[str], why: str) -> None:
         for position, name in enumerate(names):

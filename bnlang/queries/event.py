@@ -51,7 +51,7 @@ class EventQuery(Query):
         if log == -math.inf:
             return np.zeros(engine.network.shape([axis]))
         before = posteriors.log_weights(engine, axis, self.evidence)
-        after = posteriors.log_weights(engine, axis, [*self.evidence, *self.event])  # type: ignore[list-item]
+        after = posteriors.log_weights(engine, axis, [*self.evidence, *self.event])
         with np.errstate(invalid="ignore"):
             values = np.exp(log + (after - np.logaddexp.reduce(after)) - (before - np.logaddexp.reduce(before)))
         return values if self._is_density(engine) else np.minimum(values, 1)
@@ -63,11 +63,10 @@ class EventQuery(Query):
 
         is_density = self._is_density(engine)
         posteriors.require_density(engine, self.event, self.evidence)
-        engine, event = posteriors.without_ranges(engine, self.event)
-        names = [part.variable for part in event]
+        names = [part.variable for part in self.event]
 
         def holds(columns: Mapping[str, Any]) -> Any:
-            return reduce(np.logical_and, [part.holds(columns[part.variable]) for part in event], True)
+            return reduce(np.logical_and, [part.holds(columns[part.variable]) for part in self.event], True)
 
         whole = estimation.estimate(engine, names, self.evidence, [estimation.Statistic(2, holds)], samples, seed)
         value, error = float(whole.sums[0].means[0, 1]), float(whole.sums[0].share_errors[0, 1])
@@ -75,7 +74,7 @@ class EventQuery(Query):
         is_rare = value * whole.effective < _LEAST_HITS if samples else value < estimation.RARE
         if is_rare or is_density:
             try:
-                log, relative = estimation.by_ratio(engine, names, self.evidence, event, whole, samples, seed + 1)
+                log, relative = estimation.by_ratio(engine, names, self.evidence, self.event, whole, samples, seed + 1)
                 log = log if is_density else min(log, 0.0)
                 result = Probability(math.exp(log), log, is_density, error=math.exp(log) * relative)
             except Unestimable:

@@ -11,10 +11,12 @@ from pytest import approx
 
 from bnlang import ImpossibleEvidence
 from bnlang.core import graph
-from bnlang.core.findings import Observed, Tail
+from bnlang.core.expressions import Number, Real, applied
+from bnlang.core.findings import Observed
 from bnlang.cpds import TabularCPD
 from bnlang.inference import DEFAULT_POLICY, Engine
 from bnlang.inference.absorption import Absorbed
+from bnlang.language.calls import CheckedCall, temporary
 from bnlang.queries.common.dispatch import Options, answer
 from bnlang.queries.distribution import DistributionQuery
 from bnlang.queries.event import EventQuery
@@ -125,7 +127,9 @@ def test_real_variables(route):
             found = answer(engine, DistributionQuery("", (name,), (), findings))
             assert (found.mean, found.sd) == approx(truth.moments(name), abs=1e-6)
             if all(finding.variable != name for finding in findings):
-                tail = answer(engine, EventQuery("", (Tail("", name, 1.5, math.inf),), findings))
+                above = temporary(engine.network, "above", applied(">", Real(name), Number(1.5)), is_condition=True)
+                event = (Observed("", above, 1),)
+                tail = answer(engine, EventQuery(CheckedCall(engine.network, "P", event), event, findings))
                 assert tail.value == approx(truth.above(name, 1.5))
         given = pick(rng, truth.names, 2)
         table = answer(engine, DistributionQuery("", (truth.reals[-1],), given, findings))

@@ -214,3 +214,10 @@ def test_a_point_mass_is_a_probability_and_no_density():
     model = bnlang.loads("var hit in {no, yes}\nP(hit=yes) = 0.3\nloss := exponential(rate=2) if hit else 0")
     assert (model.query("P(loss=0)").is_density, model.query("P(loss=1)").is_density) == (False, True)
     assert model.query("P(loss=0)").value == pytest.approx(0.7)
+
+
+def test_a_bound_on_a_real_variable_is_an_event_like_any_other():
+    model = bnlang.loads("var k in {no, yes}\nP(k=yes) = 0.3\nx := normal(mean=3 if k else 0, sd=1)")
+    (entry,) = model.query("sensitivity(x > 1)").parameters
+    assert abs(entry.derivative) == approx(stats.norm.sf(-2) - stats.norm.sf(1))
+    assert model.query("explain(x > 1 | k=no)").posterior == approx(special.logit(stats.norm.sf(1)))

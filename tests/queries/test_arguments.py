@@ -1,11 +1,10 @@
-import math
 from functools import partial
 
 import numpy as np
 import pytest
 
 from bnlang import BnError, language
-from bnlang.core.findings import Observed, Tail
+from bnlang.core.findings import Observed
 from bnlang.language import read_evidence
 from bnlang.queries import REGISTRY
 from bnlang.queries.decision import DecideQuery
@@ -34,11 +33,6 @@ A_IS_Y = (Observed("a=y", "a", 1),)
         ("P(x | b, a=y, c)", DistributionQuery, (("x",), ("b", "c"), A_IS_Y)),
         ("P(a | a=y)", DistributionQuery, (("a",), (), A_IS_Y)),
         ("P(a=y)", EventQuery, (A_IS_Y, ())),
-        (
-            "P(x>-4, x<=1/2)",
-            EventQuery,
-            ((Tail("x>-4", "x", -4, math.inf), Tail("x<=1/2", "x", -math.inf, 0.5, True)), ()),
-        ),
         ("P(* | a=y)", MarginalsQuery, (A_IS_Y,)),
         ("MAP(*)", MapQuery, (None, ())),
         ("MAP(b, age | a=y)", MapQuery, (("b", "age"), A_IS_Y)),
@@ -124,4 +118,4 @@ def test_questions_wait_for_states_to_be_learned():
     learned = read_model("var k in {a, b}\nvar x in {v, u}\nvar t in real").network
     (query,), (assertion,) = document.queries(learned), document.assertions(learned)
     assert (query.event[0].value, query.evidence[0].weights.tolist(), query.evidence[1].value) == (1, [0, 2], 3.5)
-    assert assertion.left.event[0].low == 1
+    assert assertion.left.event[0].value == 1

@@ -100,8 +100,7 @@ def with_pieces(network: Network) -> Network:
     for cpd in formulas:
         with suppress(BnError):  # it may be wrong only for pieces that never occur together, so it stays as it is
             rewriter.rewrite(cpd)
-    parents = {**network.parents, **{name: cpd.parents for name, cpd in rewriter.tables.items()}}
-    return replace(network, variables=rewriter.variables, parents=parents, tables={**network.tables, **rewriter.tables})
+    return network.with_tables(rewriter.tables, rewriter.variables)
 
 
 class _Rewriter:

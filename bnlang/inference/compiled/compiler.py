@@ -94,7 +94,7 @@ class Compiler:
         return price < math.inf and spent >= price * self._policy.compile_price
 
     def _serves(self, goal: Goal, evidence: Evidence) -> bool:
-        has_reals = goal.reals or evidence.values or evidence.intervals
+        has_reals = goal.reals or evidence.values
         if has_reals or self._lowered.general or len(goal.keep) > 1 or goal.derivatives:
             return False
         if goal.maximised:

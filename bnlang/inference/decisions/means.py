@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -49,10 +48,4 @@ def _mean(engine: Engine, name: str, findings: Sequence[Finding]) -> float | Non
 def _with_helpers(network: Network, helpers: Sequence[Factor]) -> Network:
     tables = {names[-1]: TabularCPD(names[-1:], names[:-1], values) for names, values in helpers}
     variables = {name: Variable.discrete(name, range(cpd.values.shape[-1])) for name, cpd in tables.items()}
-    parents = {name: cpd.parents for name, cpd in tables.items()}
-    return replace(
-        network,
-        variables={**network.variables, **variables},
-        parents={**network.parents, **parents},
-        tables={**network.tables, **tables},
-    )
+    return network.with_tables(tables, variables)

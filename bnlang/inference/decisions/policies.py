@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -84,8 +83,7 @@ def under_best_policies(engine: Engine, findings: Iterable[Finding], left_open: 
         else PolicyCPD((name,), (), None)
         for name in network.decisions
     }
-    parents = {**network.parents, **{name: cpd.parents for name, cpd in tables.items()}}
-    plain = Engine(replace(network, parents=parents, tables={**network.tables, **tables}), engine.policy)
+    plain = Engine(network.with_tables(tables), engine.policy)
     plain.traces = engine.traces
     return engine.cache.put(key, _Solved(plain, engine.cache.max_bytes // 16)).engine
 

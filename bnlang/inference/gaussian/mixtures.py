@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.inference.execution.underflow import logs_of
 from bnlang.inference.gaussian.integration import Group, Integral
-from bnlang.inference.policy import NeedsDraws
 
 
 class Mixture(NamedTuple):
@@ -113,21 +111,3 @@ def _quantiles(level: float, weights: np.ndarray, means: np.ndarray, sds: np.nda
             low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
         found[rows] = high
     return found
-
-
-def interval_logs(
-    group: Group, integral: Integral, intervals: Mapping[str, tuple[float, float]], names: list[str]
-) -> np.ndarray:
-    """The log probability of the one interval that is on a member of this group, for each configuration."""
-    from scipy.special import log_ndtr
-
-    if len(intervals) > 1:
-        cause = f"{' and '.join(names[:2])} are correlated, so bounds on both have no exact answer"
-        raise NeedsDraws(cause, ["bound one of them"])
-    ((real, bounds),) = intervals.items()
-    means, sds = integral.means[real].ravel(), np.sqrt(integral.covariance(real).ravel())
-    with np.errstate(over="ignore", invalid="ignore"):
-        low, high = ((bound - group.centres[real] - means) / sds for bound in bounds)
-        is_above = low + high > 0  # mirrored, so that the interval is in the lower tail, where the logs keep its digits
-        near, far = log_ndtr(np.where(is_above, -low, high)), log_ndtr(np.where(is_above, -high, low))
-        return np.where(near > -np.inf, near + logs_of(-np.expm1(far - near)), near).reshape(group.shape)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.errors import ImpossibleEvidence
-from bnlang.inference.conditioning import Findings, conditioned, without_ranges
+from bnlang.inference.conditioning import Findings, conditioned
 from bnlang.inference.elimination import Leaves
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
@@ -194,7 +194,6 @@ def _sampler(
     engine: Engine, names: list[str], findings: Findings, event: Findings, samples: int | None, seed: int
 ) -> tuple[Lowered, AdaptiveSampler | ImportanceSampler]:
     """A wide network needs a proposal from its tables. Real variables with no closed form need one that adapts."""
-    engine, findings = without_ranges(engine, findings)
     engine, evidence = conditioned(engine, findings)
     lowered, targets = engine.lowered, engine.lowered.spell(names)
     others = lowered.ancestors(targets + evidence.mentioned, evidence.intervened)

@@ -5,7 +5,6 @@ A condition on one variable is a finding on it. Any other is a finding on a temp
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TypeGuard
 
@@ -13,18 +12,15 @@ import numpy as np
 
 from bnlang.core import Network, Variable
 from bnlang.core.expressions import (
-    MIRRORED,
     ZERO,
-    Apply,
     Expression,
     Real,
-    applied,
     draws_in,
     evaluate,
     parts_of,
     variables_in,
 )
-from bnlang.core.findings import INTERVENTIONS, Finding, Observed, Tail, Temporary, Weighted
+from bnlang.core.findings import INTERVENTIONS, Finding, Observed, Temporary, Weighted
 from bnlang.language.calls import CheckedFormula, temporary
 from bnlang.language.checker.formula_reader import FormulaReader
 from bnlang.language.checker.number_reader import Typed, nonnegative
@@ -54,20 +50,20 @@ class FindingReader:
     def evidence(self, nodes: Sequence[Node]) -> tuple[Finding, ...]:
         return tuple(finding for group in self.source.attempt_each(nodes, self._findings) for finding in group)
 
-    def event(self, nodes: Sequence[Node]) -> tuple[Finding | Tail, ...]:
+    def event(self, nodes: Sequence[Node]) -> tuple[Finding, ...]:
         return tuple(part for group in self.source.attempt_each(nodes, self._outcomes) for part in group)
 
     def formula(self, node: Node) -> CheckedFormula:
         return CheckedFormula(self.source.excerpt(node), self._typed(node).expression)
 
-    def _outcomes(self, node: Node) -> Sequence[Finding | Tail]:
+    def _outcomes(self, node: Node) -> Sequence[Finding]:
         if is_intervention(node):
             raise SourceError(node, "an intervention is not an event, and has no probability", "put it after the `|`")
         if isinstance(node, Word):
             raise SourceError(node, "expected a variable and its state", "write `x=a`")
         if isinstance(node, Relation) and node.operator == "~":
             raise SourceError(node, "a likelihood is not an event, and has no probability", "put it after the `|`")
-        return self.source.attempt_each(self._conjuncts(node), lambda part: self._condition(part, is_event=True))
+        return self.source.attempt_each(self._conjuncts(node), self._condition)
 
     def _findings(self, node: Node) -> Sequence[Finding]:
         if is_well_formed_intervention(node):
@@ -81,7 +77,7 @@ class FindingReader:
             )
         if isinstance(node, Relation) and node.operator == "~":
             return (self._likelihood(node),)
-        return self.source.attempt_each(self._conjuncts(node), self._condition)  # type: ignore[arg-type]  # no tails
+        return self.source.attempt_each(self._conjuncts(node), self._condition)
 
     def _conjuncts(self, node: Node) -> list[Node]:
         """`a and b` as `a, b`, since each may be a plain finding. But not where one may guard the other's `1/n`."""
@@ -114,7 +110,7 @@ class FindingReader:
             raise SourceError(node.right, "a likelihood of 0 for every state is impossible", mend)
         return Weighted(text, variable.name, weights)
 
-    def _condition(self, node: Node, is_event: bool = False) -> Finding | Tail:
+    def _condition(self, node: Node) -> Finding:
         text = self.source.excerpt(node)
         if isinstance(node, Relation) and self._is_about_one(node):
             variable = self.scope.variable(node.left, may_be_text=node.operator == "=")
@@ -130,8 +126,6 @@ class FindingReader:
             raise SourceError(node, "expected a condition, and this is a number", "compare it, as in `x > 0`")
         names = variables_in(condition)
         has_reals = any(isinstance(part, Real) for part in parts_of(condition))
-        if has_reals and is_event and (tail := self._tail(node, condition)):
-            return tail
         if len(names) == 1 and not has_reals and not draws_in(condition):
             weights = evaluate(condition, {names[0]: np.arange(len(self.scope.variables[names[0]].states))})
             if not np.isnan(weights).any():  # or else defining it says where it is undefined
@@ -140,21 +134,6 @@ class FindingReader:
                     return Observed(text, names[0], int(weights.argmax()))
                 return Weighted(text, names[0], weights)
         return Observed(text, self._temporary(node, condition, is_condition=True), 1)
-
-    def _tail(self, node: Node, comparison: Expression) -> Tail | None:
-        """A bound on a real variable, or on the difference of two sides: for normals, that has an exact probability."""
-        if not (isinstance(comparison, Apply) and comparison.operator in _BOUNDS):
-            return None
-        operator, (left, right) = comparison.operator, comparison.operands
-        if not variables_in(left):
-            operator, left, right = MIRRORED[operator], right, left
-        if variables_in(right) or draws_in(right):
-            left, right = applied("sum", left, applied("negative", right)), ZERO
-        if math.isnan(bound := float(evaluate(right))):
-            return None
-        name = left.name if isinstance(left, Real) else self._temporary(node, left)
-        low, high = (-math.inf, bound) if "<" in operator else (bound, math.inf)
-        return Tail(self.source.excerpt(node), name, low, high, closed="=" in operator)
 
     def _typed(self, node: Node) -> Typed:
         if isinstance(node, Formula) and self.source.excerpt(node) in self.scope.variables:

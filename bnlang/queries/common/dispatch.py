@@ -106,12 +106,7 @@ def transformed(
 
 
 def _with_temporaries(network: Network, defined: Sequence[Temporary]) -> Network:
-    return replace(
-        network,
-        variables={**network.variables, **{str(name): name.variable for name in defined}},
-        parents={**network.parents, **{str(name): name.cpd.parents for name in defined}},
-        tables={**network.tables, **{str(name): name.cpd for name in defined}},
-    )
+    return network.with_tables({str(one): one.cpd for one in defined}, {str(one): one.variable for one in defined})
 
 
 def _combined(engine: Engine, query: Composite, options: Options) -> Answer:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from bnlang.core import CPD
-from bnlang.core.findings import Observed, Tail, Temporary, Weighted
+from bnlang.core.findings import Observed, Temporary, Weighted
 from bnlang.core.graph import reachable
 from bnlang.inference import Engine, posteriors
 from bnlang.inference.elimination import Elimination
@@ -56,7 +56,7 @@ class Subquery:
     def is_plain(self) -> bool:
         """Whether it is asked of the tables as they are, and not of policies or mechanisms that are made from them."""
         kinds = {type(finding) for finding in self.query.evidence}
-        return not self.engine.network.decisions and kinds <= {Observed, Weighted, Tail}
+        return not self.engine.network.decisions and kinds <= {Observed, Weighted}
 
     @cached_property
     def observed(self) -> dict[str, float]:
