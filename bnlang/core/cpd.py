@@ -6,16 +6,15 @@ printing and comparing need not know which kinds there are. The arrays in a CPD 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from bnlang.core.estimators import Estimator, Posterior
 from bnlang.core.expressions import Values
 from bnlang.core.normals import Normals
-from bnlang.core.probabilities import Prior
 from bnlang.core.variables import Kind, Variable
 from bnlang.core.written import Written
 from bnlang.errors import BnError, clipped
@@ -23,22 +22,6 @@ from bnlang.errors import BnError, clipped
 if TYPE_CHECKING:
     from bnlang.core.network import Network
     from bnlang.core.regression import Passes
-
-
-class Context(Protocol):
-    """What a CPD may ask of the `Network` that holds it."""
-
-    @property
-    def variables(self) -> Mapping[str, Variable]: ...
-    @property
-    def positions(self) -> Mapping[str, int]: ...
-    @property
-    def prior(self) -> Prior: ...
-    @property
-    def unbiased(self) -> bool: ...
-    @property
-    def normals(self) -> Mapping[str, Normals]: ...
-    def shape(self, names: Iterable[str]) -> tuple[int, ...]: ...
 
 
 class Origin(NamedTuple):
@@ -56,6 +39,16 @@ class Factor(NamedTuple):
 
     variables: tuple[str, ...]
     values: np.ndarray  # an axis for each variable
+
+
+class ClosedForm(NamedTuple):
+    """What can be worked out of the child's distribution without drawing it. Functions give a value for each row."""
+
+    has_density: bool = False  # whether `log_density` works: not for a real child that is a formula of several draws
+    # log P(child RELATION number), for `<`, `<=`, `>` and `>=`. It keeps its digits far into the tail.
+    log_tail: Callable[[Network, Values, str, float], np.ndarray] | None = None
+    mean_and_sd: Callable[[Network, Values], tuple[Any, Any]] | None = None  # if it is normal whatever its parents are
+    point_masses: Container[float] = ()  # the numbers that a real child can take for certain, such as a loss of 0
 
 
 class Mechanism(NamedTuple):
@@ -102,6 +95,24 @@ class Parameter(NamedTuple):
     role: str = "entry"  # of a full table; other kinds of CPD name their own
 
 
+class Parameters:
+    """The numbers of a CPD that sensitivity analysis can rank, in some fixed order."""
+
+    def __init__(self, cpd: Any, network: Network) -> None:
+        self.cpd, self.network = cpd, network
+
+    def are_ranked(self) -> np.ndarray:
+        """A flag for each."""
+        raise NotImplementedError
+
+    def derivatives(self, gradients: Sequence[np.ndarray]) -> np.ndarray:
+        """An answer's derivative by each, given its gradient by each of the CPD's `factors`, in that one's shape."""
+        raise NotImplementedError
+
+    def described(self, index: int, derivative: float) -> Parameter:
+        raise NotImplementedError
+
+
 class LabelledArray(NamedTuple):
     """The numbers of one child, with a label for each row and column. Two models are compared by these labels."""
 
@@ -122,11 +133,12 @@ class MeanCell(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """A CPD's rows, for a reader."""
+    """A CPD's rows for a reader, and the numbers behind them for JSON."""
 
     header: Sequence[str]
     rows: Iterable[Sequence[str | float | ProbabilityCell | MeanCell]]  # may be lazy: only the first are shown
     total: int  # of the rows
+    fields: dict[str, Any]
     notes: Sequence[str] = ()
 
 
@@ -141,10 +153,9 @@ class CPD:
     kind: ClassVar[str]  # its name in JSON
     role: ClassVar[str] = "chance"  # or in an influence diagram, "decision" or "utility"
     keyword: ClassVar[str] = ""  # the word between the header and the rows in a model's text, if it has one
-    own_rows: ClassVar[tuple[str, ...]] = ()  # the names of its rows that are about no parent, such as `leak`
     is_real: ClassVar[bool] = False  # whether the children are real or text, so that it has no `factors`
     is_missing: ClassVar[bool] = False  # whether it has no numbers yet
-    is_threshold: ClassVar[bool] = False  # whether it only says which piece of the line its one parent lies in
+    takes_real_parents: ClassVar[bool] = False  # even where its child is discrete
 
     children: tuple[str, ...]
     parents: tuple[str, ...]
@@ -161,22 +172,9 @@ class CPD:
         return tuple(parent for parent in self.parents if parent not in real)
 
     @property
-    def is_learnable(self) -> bool:
-        return not (self.fixed or self.origin)
-
-    @property
     def is_defined(self) -> bool:
-        """Whether it is written with `:=`, so that its child needs no column."""
-        return self.origin is not None and self.origin.is_definition
-
-    @property
-    def is_full_table(self) -> bool:
-        """Whether `table` says all that it holds, so that nothing is lost in a format that has only full tables."""
-        return False
-
-    def named_state(self, network: Context) -> str | None:
-        """The state that its header names, as in `P(alarm=yes | ...)`, where that is part of its meaning."""
-        return None
+        """Whether it is a utility or is written with `:=`, so that its child needs no column."""
+        return self.role == "utility" or (self.origin is not None and self.origin.is_definition)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """The same numbers for other variables, which have the same states. A name that is left out stays."""
@@ -187,36 +185,13 @@ class CPD:
             vars(other)[key] = tuple([names.get(name, name) for name in getattr(self, key)])
         return other
 
-    # Which parents it accepts
+    # For exact inference, which takes discrete factors and linear Gaussians
 
-    @classmethod
-    def accepts(cls, children: Sequence[Variable], parent: Variable) -> bool:
-        """A real parent needs a single child that is real, or that learning may yet find to be."""
-        return not parent.is_real or (len(children) == 1 and children[0].kind in (Kind.REAL, Kind.OPEN))
-
-    @classmethod
-    def check_parent(cls, children: Sequence[Variable], parent: Variable) -> None:
-        if cls.accepts(children, parent):
-            return
-        name = clipped(parent.name)
-        if len(children) > 1:
-            mend = "make it a member of the table, or write a table for each member"
-            raise BnError(f"a joint table has discrete parents, and {name} is real", mend)
-        cause = f"{name} is real, so it cannot be a parent of {clipped(children[0].name)}, which is discrete"
-        bins = f"`var {name} in bins 5` to learn its table, or `in bins [CUT, ...]` to write a probability for each bin"
-        raise BnError(cause, f"make this table `logistic`; or declare {bins}")
-
-    # For inference
-
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         """The full table, with axes for the parents and then the child. Raises `TooLarge` where that does not fit."""
         raise NotImplementedError
 
-    def has_factors(self, network: Context) -> bool:
-        """Whether `factors` works. A discrete CPD without them answers `with_observed` and `probabilities_given`."""
-        return not (self.is_real or self.real_parents)
-
-    def factors(self, network: Context) -> list[Factor]:
+    def factors(self, network: Network) -> list[Factor]:
         """Factors whose product, summed over any helper variables, is the full table.
 
         Each defines its last variable from the parents and earlier helpers, and the last one defines the child.
@@ -225,46 +200,46 @@ class CPD:
         values.setflags(write=False)
         return [Factor(self.parents + self.children, values)]
 
-    def densities(self, network: Context, parent_means: np.ndarray, parent_variances: np.ndarray) -> Normals:
+    @property
+    def is_linear_gaussian(self) -> bool:
+        """Whether it has `densities`."""
+        return False
+
+    def densities(self, network: Network, parent_means: np.ndarray, parent_variances: np.ndarray) -> Normals:
         """A linear Gaussian's normals, given each real parent's overall mean and variance. `Network` caches them."""
         raise NotImplementedError
 
-    # For real variables in general. A discrete CPD with `real_parents` has no `table` and no `factors`, and a real one
-    # that is not linear Gaussian has no `densities`.
+    def with_observed(self, network: Network, observed: Mapping[str, float], moments_only: bool = False) -> CPD | None:
+        """A CPD that has `factors` or `densities`, and agrees with this one at these values of some variables.
 
-    @property
-    def is_linear_gaussian(self) -> bool:
-        """Whether `densities` works, so that exact inference can integrate its children out."""
-        return False
-
-    def with_observed(self, network: Context, observed: Mapping[str, float]) -> CPD | None:
-        """The CPD that is left once these real variables have these values, if exact inference can take it.
-
-        That is a discrete one without real parents, or a linear Gaussian one. It lacks the observed parents.
+        That is itself, if it has them already. For `moments_only`, a constant counts as a normal whose sd is 0.
         """
-        return None
+        return self if self.is_linear_gaussian or not (self.is_real or self.real_parents) else None
 
-    def for_moments(self, network: Context, observed: Mapping[str, float]) -> CPD | None:
-        """As `with_observed`, where only means and variances are wanted: a constant row counts as a normal of sd 0."""
-        return None
+    # For rows of the parents' values, as in sampling
 
-    def probabilities_given(self, network: Context, parents: Values) -> np.ndarray:
-        """A discrete child's distribution in each row of the parents' values: (*rows, states)."""
+    def probabilities_given(self, network: Network, parents: Values) -> np.ndarray:
+        """A discrete child's distribution: (*rows, states)."""
         return self.table(network)[tuple(parents[name] for name in self.parents)]
 
-    def probability_given(self, network: Context, parents: Values, state: np.ndarray) -> np.ndarray:
-        """(*rows): the probability of one state in each row. A kind with many states may have a quicker way."""
+    def log_density(self, network: Network, parents: Values, value: Any) -> np.ndarray:
+        """(*rows): at a real child's value, or for a discrete child the log of a state's probability."""
         rows = self.probabilities_given(network, parents)
-        shape = np.broadcast_shapes(rows.shape[:-1], np.shape(state))
-        states = np.broadcast_to(state, shape)[..., None]
-        return np.take_along_axis(np.broadcast_to(rows, (*shape, rows.shape[-1])), states, -1)[..., 0]
+        shape = np.broadcast_shapes(rows.shape[:-1], np.shape(value))
+        rows, states = np.broadcast_to(rows, (*shape, rows.shape[-1])), np.broadcast_to(value, shape)[..., None]
+        with np.errstate(divide="ignore"):
+            return np.log(np.take_along_axis(rows, states, -1)[..., 0])
+
+    @property
+    def closed_form(self) -> ClosedForm:
+        return ClosedForm(has_density=not self.is_real)
 
     @property
     def uniform_count(self) -> int:
         """How many uniform numbers `draw` takes for each row. It is 0 for a function of the parents."""
         return 1
 
-    def draw(self, network: Context, parents: Values, uniforms: np.ndarray) -> np.ndarray:
+    def draw(self, network: Network, parents: Values, uniforms: np.ndarray) -> np.ndarray:
         """For a real child: (*rows), from `uniforms` in (0, 1), which are (*rows, uniform_count).
 
         Each goes through a quantile function, so a sampler may stratify or tilt them. A negative one, -u, stands for
@@ -272,36 +247,9 @@ class CPD:
         """
         raise NotImplementedError
 
-    def normal_given(self, network: Context, parents: Values) -> tuple[Any, Any] | None:
-        """For a real child that is normal whatever its parents are: its mean and sd, in each row or for all."""
-        return None
-
-    @property
-    def point_masses(self) -> list[float]:
-        """The numbers that a real child can take for certain, such as a loss of 0."""
-        return []
-
-    @property
-    def has_density(self) -> bool:
-        """Whether `log_density` works. It does not for a real child that is a formula of several draws."""
-        return False
-
-    def log_density(self, network: Context, parents: Values, value: np.ndarray | float) -> np.ndarray:
-        """A real child's log density at this value, in each row of the parents' values: (*rows)."""
-        raise NotImplementedError
-
-    @property
-    def has_cdf(self) -> bool:
-        """Whether `log_tail` works. It may without a density, as for a loss that is 0 unless there is a fire."""
-        return self.has_density
-
-    def log_tail(self, network: Context, parents: Values, relation: str, value: float) -> np.ndarray:
-        """log P(child RELATION value), for `<`, `<=`, `>` and `>=`. It keeps its digits far into the tail."""
-        raise NotImplementedError
-
     # For counterfactuals
 
-    def is_certain(self, network: Context, known: Mapping[str, float]) -> bool:
+    def is_certain(self, network: Network, known: Mapping[str, float]) -> bool:
         """Whether the parents leave the child no choice, wherever the `known` ones have these values."""
         if self.is_real or self.real_parents:
             return not self.uniform_count
@@ -310,18 +258,27 @@ class CPD:
         rows = (values[tuple(states.get(name, slice(None)) for name in scope)] for scope, values in factors)
         return all(np.count_nonzero(row) * row.shape[-1] == row.size for row in rows)
 
-    def mechanism(self, network: Context, changed: Set[str]) -> Mechanism | None:
+    def mechanism(self, network: Network, changed: Set[str]) -> Mechanism | None:
         """Its structural equation, or None if it does not say what the child would be had these parents differed."""
         return None
 
-    # For learning
+    # For sensitivity analysis
+
+    def parameters(self, network: Network) -> Parameters | None:
+        return None
+
+    # For learning, and for intervals
+
+    @property
+    def is_learnable(self) -> bool:
+        return self.role == "chance" and not (self.fixed or self.origin)
 
     @property
     def estimator(self) -> type[Estimator] | None:
         """How it is learned. Where a learnable CPD names none, its children's kind picks one."""
         return None
 
-    def with_new_states(self, network: Context) -> CPD | None:
+    def with_new_states(self, network: Network) -> CPD | None:
         """For one that is not learnable: itself over variables that have gained states, if that needs no new number."""
         return None
 
@@ -334,25 +291,26 @@ class CPD:
         """Of a learned CPD's parameters. If it counts its cases, `passes` may be over simulated ones."""
         raise NotImplementedError
 
-    # For sensitivity analysis
-
-    def ranked_parameters(self, network: Context) -> np.ndarray:
-        """A flag for each of its parameters: whether to rank it."""
-        return np.zeros(0, bool)
-
-    def derivatives(self, network: Context, gradients: Sequence[np.ndarray]) -> np.ndarray:
-        """An answer's derivative by each parameter, given its gradient by each of `factors`, in that one's shape."""
-        raise NotImplementedError
-
-    def parameter(self, network: Context, index: int, derivative: float) -> Parameter:
-        """The parameter at this index of `derivatives`."""
-        raise NotImplementedError
-
     # For saving, showing and comparing
 
-    def written(self, network: Context) -> Written:
+    def named_state(self, network: Network) -> str | None:
+        """The state that its header names, as in `P(alarm=yes | ...)`, where that is part of its meaning."""
+        return None
+
+    def written(self, network: Network) -> Written:
         """Its rows for the printer, such that reading them back changes no bit."""
         raise NotImplementedError
+
+    def listing(self, network: Network) -> Listing | None:
+        """What `show` prints, or None if the full table says it best."""
+        return None
+
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+        """Its numbers by child, for `diff`."""
+        (child,) = self.children
+        return {
+            child: LabelledArray(network.states(self.parents), network.variables[child].states, self.table(network))
+        }
 
     @property
     def cells(self) -> int:
@@ -363,20 +321,6 @@ class CPD:
     def free_parameters(self) -> int:
         return 0
 
-    def listing(self, network: Context) -> Listing | None:
-        """The rows that `show` prints, or None if the full table says it best."""
-        return None
-
-    def fields(self, network: Context) -> dict[str, Any]:
-        """The numbers behind `listing`, for JSON."""
-        return {}
-
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
-        """Its numbers by child, for `diff`."""
-        (child,) = self.children
-        axes: dict[str, Sequence[str]] = {parent: network.variables[parent].states for parent in self.parents}
-        return {child: LabelledArray(axes, network.variables[child].states, self.table(network))}
-
 
 class UnlearnedCPD(CPD):
     """`P(x | a) = ?`, or a variable with edges and no table: the place of a CPD that learning is to fill in."""
@@ -384,17 +328,39 @@ class UnlearnedCPD(CPD):
     kind = "missing"
     is_missing = True
 
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         mend = "write it, or learn it from data with `bnlang learn`"
         raise BnError(f"{clipped(self.children[0])} has no table yet", mend)
 
-    def written(self, network: Context) -> None:
+    def written(self, network: Network) -> None:
         return None
 
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
         return {}
 
 
 def unlearned(cpd: CPD) -> CPD:
     """What asks learning for a CPD like this one. One with a keyword stays: its keys are used, and its numbers not."""
     return cpd if cpd.keyword else UnlearnedCPD(cpd.children, cpd.parents)
+
+
+def accepts(kind: CPD | type[CPD], children: Sequence[Variable], parent: Variable) -> bool:
+    """In most kinds, a real parent needs a single child that is real, or that learning may yet find to be."""
+    if not parent.is_real or kind.takes_real_parents:
+        return True
+    return not kind.keyword and len(children) == 1 and children[0].kind in (Kind.REAL, Kind.OPEN)
+
+
+def check_parent(kind: CPD | type[CPD], children: Sequence[Variable], parent: Variable) -> None:
+    if accepts(kind, children, parent):
+        return
+    name = clipped(parent.name)
+    if kind.keyword:
+        mend = f"declare `var {name} in bins [CUT, ...]`, or use `logistic`"
+        raise BnError(f"the parents in a {kind.keyword} table are discrete, and {name} is real", mend)
+    if len(children) > 1:
+        mend = "make it a member of the table, or write a table for each member"
+        raise BnError(f"a joint table has discrete parents, and {name} is real", mend)
+    cause = f"{name} is real, so it cannot be a parent of {clipped(children[0].name)}, which is discrete"
+    bins = f"`var {name} in bins 5` to learn its table, or `in bins [CUT, ...]` to write a probability for each bin"
+    raise BnError(cause, f"make this table `logistic`; or declare {bins}")

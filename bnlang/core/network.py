@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -119,6 +119,9 @@ class Network:
 
     def shape(self, names: Iterable[str]) -> tuple[int, ...]:
         return tuple(len(self.variables[name].states) for name in names)
+
+    def states(self, names: Iterable[str]) -> dict[str, Sequence[str]]:
+        return {name: self.variables[name].states for name in names}
 
     def probabilities(self, name: str) -> np.ndarray:
         """A discrete variable's full table, with axes for its parents and then itself."""

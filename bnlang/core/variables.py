@@ -28,6 +28,7 @@ class Kind(Enum):
     BINS = "bins"
     REAL = "real"
     WORDS = "words"
+    PIECES = "pieces"  # for inference alone: whether a real variable is below the first cut, at it, and so on
 
 
 @dataclass(frozen=True)

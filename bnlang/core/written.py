@@ -60,4 +60,9 @@ class Term(NamedTuple):
     region: Region | FormulaRegion | None = None  # of a real parent, the values that it is for; None for a slope
 
 
-Written = DiscreteRows | WordRows | Amounts | DistributionRows | list[Term] | None  # None is `= ?`
+class TermRows(NamedTuple):
+    terms: Sequence[Term]
+    own_rows: Sequence[str]  # the names that a parent can take only in quotes
+
+
+Written = DiscreteRows | WordRows | Amounts | DistributionRows | TermRows | None  # None is `= ?`

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from bnlang.core import CPD, Factor, Variable
-from bnlang.core.cpd import Context, LabelledArray, Listing
+from bnlang.core import CPD, Factor, Network
+from bnlang.core.cpd import LabelledArray, Listing
 from bnlang.core.expressions import Values
 from bnlang.errors import BnError, clipped, listing
 
@@ -21,38 +19,29 @@ class DecisionCPD(CPD):
     """
 
     kind = role = "decision"
+    takes_real_parents = True
 
     def __repr__(self) -> str:
         return f"decision {self.children[0]}"
 
-    @property
-    def is_learnable(self) -> bool:
-        return False
-
-    @classmethod
-    def accepts(cls, children: Sequence[Variable], parent: Variable) -> bool:
-        return True
-
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         raise BnError(f"{clipped(self.children[0])} is a decision, so it has no table", "`decide(*)` gives its policy")
 
-    def factors(self, network: Context) -> list[Factor]:
+    def factors(self, network: Network) -> list[Factor]:
         return PolicyCPD(self.children, (), None).factors(network)
 
-    def probabilities_given(self, network: Context, parents: Values) -> np.ndarray:
+    def probabilities_given(self, network: Network, parents: Values) -> np.ndarray:
         return PolicyCPD(self.children, (), None).table(network)
 
-    def with_new_states(self, network: Context) -> CPD:
+    def with_new_states(self, network: Network) -> CPD:
         return self
 
-    def listing(self, network: Context) -> Listing:
-        notes = [f"options: {listing(network.variables[self.children[0]].states, 100)}"]
-        return Listing([], [], 0, notes + [f"known by then: {listing(self.parents, 100)}"] * bool(self.parents))
+    def listing(self, network: Network) -> Listing:
+        options = network.variables[self.children[0]].states
+        known = [f"known by then: {listing(self.parents, 100)}"] if self.parents else []
+        return Listing([], [], 0, {"options": options}, [f"options: {listing(options, 100)}", *known])
 
-    def fields(self, network: Context) -> dict[str, Any]:
-        return {"options": network.variables[self.children[0]].states}
-
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
         return {}
 
 
@@ -64,7 +53,7 @@ class PolicyCPD(CPD):
 
     best: np.ndarray | None  # (*parents): an option's index. None makes all options equally likely.
 
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         (options,) = network.shape(self.children)
         return (
             np.full(options, 1 / options) if self.best is None else 1.0 * (self.best[..., None] == np.arange(options))

@@ -13,7 +13,7 @@ import numpy as np
 
 from bnlang.core import Network
 from bnlang.core.columns import occurrences
-from bnlang.core.cpd import CPD, Cases, Context, Mechanism, Parameter
+from bnlang.core.cpd import CPD, Cases, Mechanism, Parameter, Parameters
 from bnlang.core.estimators import (
     Columns,
     DrawRequest,
@@ -45,10 +45,6 @@ class TabularCPD(CPD):
     draws_from: CPD | None = field(default=None, kw_only=True)  # the formula behind its numbers, if that holds draws
 
     @property
-    def is_full_table(self) -> bool:
-        return not np.any(self.counted)
-
-    @property
     def cells(self) -> int:
         return self.values.size
 
@@ -58,14 +54,14 @@ class TabularCPD(CPD):
             return 0
         return self.values.size - math.prod(self.values.shape[:-1])
 
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         if self.counted is False:
             return self.values
         if self.counted is True and self.dirichlet is False:
             return network.prior.smooth(self.values)
-        return self._probabilities(network.prior, ...)
+        return self.probabilities_at(network.prior, ...)
 
-    def _probabilities(self, prior: Prior, rows: Any) -> np.ndarray:
+    def probabilities_at(self, prior: Prior, rows: Any) -> np.ndarray:
         """Of the rows at this index."""
         counted, dirichlet = (
             np.broadcast_to(flags, self.values.shape[:-1])[rows][..., None] for flags in (self.counted, self.dirichlet)
@@ -74,10 +70,10 @@ class TabularCPD(CPD):
         smoothed = np.where(dirichlet, NO_PRIOR.smooth(values), prior.smooth(values, self.values.size))
         return np.where(counted, smoothed, values)
 
-    def written(self, network: Context) -> DiscreteRows:
+    def written(self, network: Network) -> DiscreteRows:
         return DiscreteRows(self.values, self.counted, self.dirichlet)
 
-    def mechanism(self, network: Context, changed: Set[str]) -> Mechanism | None:
+    def mechanism(self, network: Network, changed: Set[str]) -> Mechanism | None:
         return like(self.draws_from, self).mechanism(network, changed) if self.draws_from else None
 
     @property
@@ -86,36 +82,45 @@ class TabularCPD(CPD):
             return None
         return Cases.in_rows(np.where(self.counted, self.values.sum(-1), np.nan), self.values, self.dirichlet)
 
+    def parameters(self, network: Network) -> Parameters:
+        return Entries(self, network)
+
     def posterior(self, network: Network, passes: Passes) -> Posterior:
         return Dirichlet(self, network)
 
-    def ranked_parameters(self, network: Context) -> np.ndarray:
+
+class Entries(Parameters):
+    cpd: TabularCPD
+
+    def are_ranked(self) -> np.ndarray:
         """Those that somebody wrote: not a rule's zeros and ones, nor what a formula works out.
 
         In a row of two entries, one stands for both.
         """
-        table = self.table(network)
+        cpd, network = self.cpd, self.network
+        table = cpd.table(network)
         is_written = np.ones(1, bool)
-        if self.parents and not table.all():
+        if cpd.parents and not table.all():
             is_written = np.count_nonzero(table, -1, keepdims=True) > 1
-        if self.origin:
-            numbers = re.findall(rf"(?<![\w.]){NUMBER.pattern}", self.origin.text)
+        if cpd.origin:
+            numbers = re.findall(rf"(?<![\w.]){NUMBER.pattern}", cpd.origin.text)
             is_written = is_written & np.isin(table, [abs(float(number)) for number in numbers])
         if table.shape[-1] != 2:
             return np.broadcast_to(is_written, table.shape).ravel()
         is_written = np.broadcast_to(is_written, table.shape)
-        prefers_first = table[..., 0] < table[..., 1] if self.short_state is None else self.short_state == 0
+        prefers_first = table[..., 0] < table[..., 1] if cpd.short_state is None else cpd.short_state == 0
         is_first = is_written[..., 0] & (prefers_first | ~is_written[..., 1])
         return np.stack([is_first, is_written[..., 1] & ~is_first], -1).ravel()
 
-    def derivatives(self, network: Context, gradients: Sequence[np.ndarray]) -> np.ndarray:
-        return derivatives_in_rows(self.table(network), gradients[0]).ravel()
+    def derivatives(self, gradients: Sequence[np.ndarray]) -> np.ndarray:
+        return derivatives_in_rows(self.cpd.table(self.network), gradients[0]).ravel()
 
-    def parameter(self, network: Context, index: int, derivative: float) -> Parameter:
-        cell = np.unravel_index(index, self.values.shape)
-        *row, state = (network.variables[name].states[at] for name, at in zip(self.parents + self.children, cell))
-        value = self.values[cell] if self.counted is False else self._probabilities(network.prior, cell[:-1])[cell[-1]]
-        return Parameter(self.children[0], state, dict(zip(self.parents, row)), float(value), derivative)
+    def described(self, index: int, derivative: float) -> Parameter:
+        cpd, network = self.cpd, self.network
+        cell = np.unravel_index(index, cpd.values.shape)
+        *row, state = (network.variables[name].states[at] for name, at in zip(cpd.parents + cpd.children, cell))
+        value = cpd.values[cell] if cpd.counted is False else cpd.probabilities_at(network.prior, cell[:-1])[cell[-1]]
+        return Parameter(cpd.children[0], state, dict(zip(cpd.parents, row)), float(value), derivative)
 
 
 def derivatives_in_rows(rows: np.ndarray, gradient: np.ndarray) -> np.ndarray:

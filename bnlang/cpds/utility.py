@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.core import CPD, Factor, Kind, Variable
-from bnlang.core.cpd import Context, LabelledArray, Listing
+from bnlang.core import CPD, Factor, Kind, Network, Variable
+from bnlang.core.cpd import LabelledArray, Listing
 from bnlang.core.expressions import (
     Expression,
     Real,
@@ -51,21 +51,10 @@ class Utility(CPD):
     """What the kinds of `U` table share."""
 
     kind = role = "utility"
+    takes_real_parents = True
 
     def __repr__(self) -> str:
         return "U" + super().__repr__()[1:]
-
-    @property
-    def is_defined(self) -> bool:
-        return True
-
-    @property
-    def is_learnable(self) -> bool:
-        return False
-
-    @classmethod
-    def accepts(cls, children: Sequence[Variable], parent: Variable) -> bool:
-        return True
 
     def terms(self, observed: Mapping[str, float]) -> tuple[list[UtilityTerm], list[Factor]]:
         """Its terms, once these real variables have these values; and the factors of any helpers that they name."""
@@ -85,24 +74,20 @@ class UtilityTable(Utility):
     def terms(self, observed: Mapping[str, float]) -> tuple[list[UtilityTerm], list[Factor]]:
         return [UtilityTerm(self.parents, self.values)], []
 
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         numbers, outcomes = distinct(self.values)
         return (outcomes[..., None] == np.arange(len(numbers))).astype(float)
 
-    def written(self, network: Context) -> Amounts:
+    def written(self, network: Network) -> Amounts:
         return Amounts(self.values)
 
-    def listing(self, network: Context) -> Listing:
-        keys = product(*(network.variables[parent].states for parent in self.parents))
+    def listing(self, network: Network) -> Listing:
+        keys = product(*network.states(self.parents).values())
         rows = ([*key, value] for key, value in zip(keys, self.values.flat))
-        return Listing([*self.parents, "utility"], rows, self.values.size)
+        return Listing([*self.parents, "utility"], rows, self.values.size, {"values": self.values})
 
-    def fields(self, network: Context) -> dict[str, Any]:
-        return {"values": self.values}
-
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
-        axes: dict[str, Sequence[str]] = {parent: network.variables[parent].states for parent in self.parents}
-        return {self.children[0]: LabelledArray(axes, ["utility"], self.values[..., None])}
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+        return {self.children[0]: LabelledArray(network.states(self.parents), ["utility"], self.values[..., None])}
 
 
 class RealUtilityTable(UtilityTable):
@@ -111,7 +96,7 @@ class RealUtilityTable(UtilityTable):
     is_real = True
     uniform_count = 0
 
-    def draw(self, network: Context, parents: Values, uniforms: np.ndarray) -> np.ndarray:
+    def draw(self, network: Network, parents: Values, uniforms: np.ndarray) -> np.ndarray:
         return np.broadcast_to(self.values[tuple(parents[name] for name in self.parents)], uniforms.shape[:-1])
 
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from bnlang.core import CPD, Estimator, Network, Prior
 from bnlang.core.bags import Bags
-from bnlang.core.cpd import Cases, Context, LabelledArray, Listing
+from bnlang.core.cpd import Cases, ClosedForm, LabelledArray, Listing
 from bnlang.core.estimators import (
     Columns,
     DrawRequest,
@@ -41,6 +41,7 @@ _SHOWN_WORDS = 8  # in a row
 class WordsCPD(CPD):
     kind = "words"
     is_real = True
+    closed_form = ClosedForm(has_density=True)
 
     words: tuple[str, ...]  # sorted
     counts: np.ndarray  # (*parents, words)
@@ -77,18 +78,14 @@ class WordsCPD(CPD):
             index = index * size + np.asarray(parents[name], np.intp)
         return index
 
-    @property
-    def has_density(self) -> bool:
-        return True
-
-    def log_density(self, network: Context, parents: Values, value: Any) -> np.ndarray:
+    def log_density(self, network: Network, parents: Values, value: Any) -> np.ndarray:
         """Of the words in their order, given how many there are. `value` is a `Bags`."""
         return value.summed(self.logs(network.prior)[self.places(value.words)], self.row_indices(parents))
 
-    def draw(self, network: Context, parents: Values, uniforms: np.ndarray) -> np.ndarray:
+    def draw(self, network: Network, parents: Values, uniforms: np.ndarray) -> np.ndarray:
         raise BnError(f"{clipped(self.children[0])} is free text, whose length is not modelled, so it cannot be drawn")
 
-    def written(self, network: Context) -> WordRows:
+    def written(self, network: Network) -> WordRows:
         return WordRows(self.words, self.counts)
 
     @property
@@ -107,12 +104,12 @@ class WordsCPD(CPD):
     def posterior(self, network: Network, passes: Passes) -> Posterior:
         return WordDirichlet(self, network)
 
-    def listing(self, network: Context) -> Listing:
+    def listing(self, network: Network) -> Listing:
         """A row's typical words are those that add most to its divergence from the mean row."""
         rows = self.probabilities(network.prior)
         with np.errstate(divide="ignore", invalid="ignore"):
             scores = np.nan_to_num(rows * np.log(rows / rows.mean(0))) if len(rows) > 1 else rows
-        keys = product(*(network.variables[name].states for name in self.parents))
+        keys = product(*network.states(self.parents).values())
 
         def typical(row: np.ndarray) -> str:
             return " ".join(self.words[at] for at in np.argsort(-row, kind="stable")[:_SHOWN_WORDS] if row[at] > 0)
@@ -120,18 +117,15 @@ class WordsCPD(CPD):
         totals = self.counts.sum(-1).ravel()
         cells = ([*key, f"{total:,.10g}", typical(row)] for key, total, row in zip(keys, totals, scores))
         header = [*self.parents, "words counted", "most typical"]
-        return Listing(header, cells, len(rows), [f"a vocabulary of {counted(len(self.words), 'word')}"])
+        fields = {"words": self.words, "counts": self.counts, "values": rows.reshape(self.counts.shape)}
+        return Listing(header, cells, len(rows), fields, [f"a vocabulary of {counted(len(self.words), 'word')}"])
 
-    def fields(self, network: Context) -> dict[str, Any]:
-        return {"words": self.words, "counts": self.counts, "values": self.table(network)}
-
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         """Each word's probability, with the words on the last axis."""
         return self.probabilities(network.prior).reshape(self.counts.shape)
 
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
-        axes: dict[str, Sequence[str]] = {parent: network.variables[parent].states for parent in self.parents}
-        return {self.children[0]: LabelledArray(axes, self.words, self.table(network))}
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+        return {self.children[0]: LabelledArray(network.states(self.parents), self.words, self.table(network))}
 
 
 @dataclass(frozen=True, eq=False)

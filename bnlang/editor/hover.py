@@ -41,7 +41,8 @@ def numbers(analysis: Analysis, word: Word) -> str:
     try:
         lines = to_text([cpd_block(network, network.cpd(variable.name))]).split("\n")
         parts.append("\n".join(lines[:MOST_LINES] + ["  ..."] * (len(lines) > MOST_LINES)))
-        is_marginal = not network.parents[variable.name] and network.cpd(variable.name).is_full_table
+        cpd = network.cpd(variable.name)
+        is_marginal = not (cpd.parents or cpd.is_missing or cpd.cases or cpd.listing(network))  # shown just above
         if not (analysis.diagnostics or is_marginal):
             parts.append(repr(Model(network).posterior(variable.name, max_time=1, max_memory="256M")))
     except BnError as error:

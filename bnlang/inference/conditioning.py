@@ -61,8 +61,11 @@ def for_moments(engine: Engine, names: Sequence[str], findings: Findings) -> Eng
     tables, below = dict[str, CPD](), set[str]()
     for name in filter(free.__contains__, network.order):
         cpd = network.tables[name]
-        if gaussian := cpd.for_moments(network, observed):
+        is_general = cpd.is_real and not cpd.is_linear_gaussian
+        if is_general and (gaussian := cpd.with_observed(network, observed, moments_only=True)):
             tables[name] = gaussian
+            if gaussian.closed_form.has_density and below.isdisjoint(cpd.parents):  # it has no certain row
+                continue
         elif below.isdisjoint(cpd.parents):
             continue
         elif not cpd.is_linear_gaussian:

@@ -74,7 +74,7 @@ class ForwardSampler:
     def value(self, real: str, drawn: Mapping[str, Any], scores: np.ndarray) -> np.ndarray:
         """A real variable's values, from standard normal scores: (samples, its CPD's `uniform_count`)."""
         lowered, cpd = self.lowered, self.lowered.reals[real]
-        if real in lowered.general or (len(cpd.children) == 1 and not cpd.has_density):
+        if real in lowered.general or (len(cpd.children) == 1 and not cpd.closed_form.has_density):
             from scipy.special import ndtr
 
             uniforms = ndtr(np.where(scores > _UPPER_TAIL, -scores, scores)) * np.where(scores > _UPPER_TAIL, -1, 1)

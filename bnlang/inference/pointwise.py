@@ -7,14 +7,15 @@ here has to be drawn, and `NeedsDraws` names it.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bnlang.core import Kind
 from bnlang.core.expressions import grid
-from bnlang.cpds.formulas.thresholds import PieceCPD
 from bnlang.cpds.words import WordsCPD
 from bnlang.errors import BnError, clipped
 from bnlang.inference.execution.underflow import logs_of
@@ -39,6 +40,7 @@ class Pointwise:
 
     has_zeros = True
     fixed_cells = 0
+    cuts: tuple[float, ...] = ()  # of a threshold
 
     def __init__(self, lowered: Lowered, owner: str, family: str, known_states: Collection[str]) -> None:
         self.lowered, self.owner, self.cpd = lowered, owner, lowered.network.tables[lowered.variables[owner].name]
@@ -58,10 +60,9 @@ class Pointwise:
         shape = (*self.shape[: len(axes)], rows)
         if self.owner in self.lowered.reals:
             return np.array(np.broadcast_to(self._densities(known), shape)).reshape(-1, rows)
-        if self.owner in known and not self.cpd.is_threshold:
-            inputs = self.lowered.inputs(self.cpd, known)
-            chances = self.cpd.probability_given(self.lowered.network, inputs, known[self.owner])
-            return logs_of(np.array(np.broadcast_to(chances, shape))).reshape(-1, rows)
+        if self.owner in known and not self.cuts:
+            logs = self.cpd.log_density(self.lowered.network, self.lowered.inputs(self.cpd, known), known[self.owner])
+            return np.array(np.broadcast_to(logs, shape)).reshape(-1, rows)
         logs = np.broadcast_to(self.state_logs(known), (*shape, self.lowered.sizes[self.owner]))
         if self.owner in self.scope:
             return np.array(np.moveaxis(logs, -1, -2), order="C").reshape(-1, rows)
@@ -113,12 +114,11 @@ class Text(Pointwise):
 class Threshold(Pointwise):
     """A real variable's piece of the line, given its value or else its parents."""
 
-    cpd: PieceCPD
     _nearest = 0.0
 
     def __init__(self, lowered: Lowered, owner: str, family: str, known_states: Collection[str]) -> None:
         super().__init__(lowered, owner, family, known_states)
-        self._real = lowered.symbols[self.cpd.parents[0]]
+        self._real, self.cuts = lowered.symbols[self.cpd.parents[0]], lowered.variables[owner].cuts
         self._source = None if self._real in family or not lowered.varies(self._real) else lowered.reals[self._real]
 
     def relaxed(self, nearest: float) -> Threshold:
@@ -140,13 +140,14 @@ class Threshold(Pointwise):
         if (values := self.values(known)) is not None:
             chances = self.cpd.probabilities_given(network, {self.cpd.parents[0]: values})
             if self._nearest and np.ndim(values):
-                ends, column = np.array([-np.inf, *self.cpd.cuts, np.inf]), np.nan_to_num(values)[..., None]
+                ends, column = np.array([-np.inf, *self.cuts, np.inf]), np.nan_to_num(values)[..., None]
                 distances = np.maximum(ends[:-1] - column, column - ends[1:])
                 chances[..., ::2][distances < np.quantile(distances, self._nearest, -2, keepdims=True)] = 1
             return np.where(np.isnan(values)[..., None], np.nan, logs_of(chances))
-        assert source
+        log_tail = source and source.closed_form.log_tail
+        assert source and log_tail
         inputs = self.lowered.inputs(source, known)
-        return self.cpd.log_shares(lambda relation, cut: source.log_tail(network, inputs, relation, cut))
+        return _log_shares(self.cuts, partial(log_tail, network, inputs))
 
 
 class GaussianThreshold:
@@ -154,9 +155,9 @@ class GaussianThreshold:
 
     has_zeros = True
 
-    def __init__(self, group: Measurements, real: str, piece: str, cpd: PieceCPD) -> None:
-        self._group, self._real, self._cpd = group, real, cpd
-        self.scope, self.shape = group.scope + piece, (*group.shape, 2 * len(cpd.cuts) + 1)
+    def __init__(self, group: Measurements, real: str, piece: str, cuts: Sequence[float]) -> None:
+        self._group, self._real, self._cuts = group, real, cuts
+        self.scope, self.shape = group.scope + piece, (*group.shape, 2 * len(cuts) + 1)
         self.reals, self.known_switches = group.reals, group.known_switches
         self.row_cells, self.fixed_cells = group.row_cells + 8 * math.prod(self.shape), group.fixed_cells
 
@@ -172,8 +173,25 @@ class GaussianThreshold:
             def log_tail(relation: str, cut: float, means: Any = means, sds: Any = sds) -> np.ndarray:
                 return log_ndtr((cut - group.centres[real] - means) / (sds if "<" in relation else -sds))
 
-            logs[..., alike] = self._cpd.log_shares(log_tail).swapaxes(1, 2) + integral.logs[:, None]
+            logs[..., alike] = _log_shares(self._cuts, log_tail).swapaxes(1, 2) + integral.logs[:, None]
         return logs.reshape(-1, rows)
+
+
+def _log_shares(cuts: Sequence[float], log_tail: Callable[[str, float], np.ndarray]) -> np.ndarray:
+    """(..., pieces): the log probability of each. It is a difference in the nearer tail, to keep its digits."""
+
+    def tails(relations: tuple[str, str], first: float, last: float) -> np.ndarray:
+        inner = [log_tail(relation, cut) for cut in cuts for relation in relations]
+        return np.stack(np.broadcast_arrays(first, *inner, last), -1)
+
+    below, above = tails(("<", "<="), -np.inf, 0.0), tails((">=", ">"), 0.0, -np.inf)
+    is_low = below[..., 1:] < above[..., :-1]
+    outer, inner = (
+        np.where(is_low, below[..., 1:], above[..., :-1]),
+        np.where(is_low, below[..., :-1], above[..., 1:]),
+    )
+    with np.errstate(all="ignore"):
+        return np.where(outer == -np.inf, outer, outer + np.log(-np.expm1(np.minimum(inner - outer, 0))))
 
 
 def log_density(lowered: Lowered, real: str, known: Mapping[str, Any]) -> np.ndarray:
@@ -183,7 +201,7 @@ def log_density(lowered: Lowered, real: str, known: Mapping[str, Any]) -> np.nda
     if real in lowered.functions:
         gap = abs(cpd.draw(network, inputs, np.zeros(0)) - value)
         return np.where(gap <= _SAME_VALUE * abs(value), 0.0, np.where(np.isnan(gap), np.nan, -np.inf))
-    if not cpd.has_density:
+    if not cpd.closed_form.has_density:
         raise no_density(lowered, real, "has a formula with no density that can be worked out")
     logs = cpd.log_density(network, inputs, value)
     if (logs == np.inf).any():
@@ -243,10 +261,10 @@ class _Sorter:
         cut = [real for real in group.reals if real in self._pieces]
         if not cut:
             return group
-        piece, general = self._pieces[cut[0]], self._lowered.general
+        piece = self._pieces[cut[0]]
         if len(cut) > 1 or self._known.needs_moments or not set(self._known.asked).isdisjoint(group.reals):
             self.needed |= dict.fromkeys(cut[1:] or cut)
-        return GaussianThreshold(group, cut[0], piece, general[piece])  # type: ignore[arg-type]
+        return GaussianThreshold(group, cut[0], piece, self._lowered.variables[piece].cuts)
 
     def _children(self, real: str) -> list[str]:
         return [child for child in self._lowered.children[real] if child in self._live]
@@ -262,12 +280,12 @@ class _Sorter:
         if lowered.variables[owner].is_text:
             self.pointwise.append(Text(lowered, owner, family, known.states))
             return
-        is_piece = owner in lowered.general and lowered.general[owner].is_threshold
+        is_piece = lowered.variables[owner].kind is Kind.PIECES
         if is_piece and hidden and (real := hidden[0]) not in known.measured:
             cpd, is_plain = lowered.reals[real], real not in lowered.general
             is_alone = self._children(real) == [owner] and real not in known.asked
             is_certain = real in lowered.functions and not self._hidden(real)
-            if is_alone and (is_certain or (not is_plain and cpd.has_cdf)):
+            if is_alone and (is_certain or (not is_plain and cpd.closed_form.log_tail)):
                 self._live.remove(real)
                 family, hidden = lowered.family(real)[:-1] + owner, self._hidden(real)
             elif is_plain and not is_certain:

@@ -137,7 +137,7 @@ def require_density(engine: Engine, event: Event, findings: Findings) -> None:
         is_settled = real in lowered.functions and real in Evidence.of(lowered, findings).values
         if real in lowered.constants or is_settled or (real in lowered.reals and is_given):
             raise BnError(f"{name} has just one value here, so it has no density", "ask for its mean instead")
-        if real in lowered.reals and real in lowered.general and not lowered.reals[real].has_density:
+        if real in lowered.reals and real in lowered.general and not lowered.reals[real].closed_form.has_density:
             raise BnError(f"{name} has no density that can be worked out", f"ask about a range, as in `{name} > 1`")
 
 

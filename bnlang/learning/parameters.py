@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlang.core import CPD, Estimator, Kind, Network, Variable
+from bnlang.core.cpd import check_parent
 from bnlang.core.graph import reachable
 from bnlang.core.labels import name_text
 from bnlang.core.probabilities import check_table_size
@@ -195,7 +196,7 @@ def settled(network: Network, source: Source, settings: Settings, hidden: tuple[
     for cpd in network.families:  # the text could not be checked for this while the kinds were unknown
         children = [network.variables[name] for name in cpd.children]
         for parent in cpd.parents:
-            cpd.check_parent(children, network.variables[parent])
+            check_parent(cpd, children, network.variables[parent])
     return network, dataset
 
 

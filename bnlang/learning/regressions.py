@@ -35,7 +35,7 @@ def beyond_exact_em(network: Network) -> list[CPD]:
     return [
         cpd
         for cpd in network.families
-        if (takes_passes(cpd) if cpd.is_learnable else not (cpd.is_linear_gaussian or cpd.has_factors(network)))
+        if (takes_passes(cpd) if cpd.is_learnable else cpd.with_observed(network, {}) is not cpd)
     ]
 
 

@@ -86,7 +86,7 @@ class EventQuery(Query):
     def _is_density(self, engine: Engine) -> bool:
         variables, tables = engine.network.variables, engine.network.tables
         reals = (part for part in self.event if isinstance(part, Observed) and variables[part.variable].is_real)
-        return any(part.value not in tables[part.variable].point_masses for part in reals)
+        return any(part.value not in tables[part.variable].closed_form.point_masses for part in reals)
 
 
 @dataclass(eq=False, repr=False)

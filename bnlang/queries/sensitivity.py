@@ -110,16 +110,18 @@ class Ranking(Sequence[Parameter]):
         `answer` works `value` out again in a changed network, for constants that no factor's entries show.
         """
         self._network, self._gradients = network, gradients
-        ranked = {cpd: mask for cpd in network.distinct_families if (mask := cpd.ranked_parameters(network)).size}
-        self._cpds, self._starts = list(ranked), list(accumulate(map(len, ranked.values()), initial=0))
+        self._parameters = [one for cpd in network.distinct_families if (one := cpd.parameters(network))]
+        masks = [one.are_ranked() for one in self._parameters]
+        self._starts = list(accumulate(map(len, masks), initial=0))
         self._constants = list(network.constants)
         self._derivatives = np.zeros(self._starts[-1] + len(self._constants))
-        for cpd, start, end in zip(self._cpds, self._starts, self._starts[1:]):
+        for parameters, mask, start, end in zip(self._parameters, masks, self._starts, self._starts[1:]):
             own = self._derivatives[start:end]
-            for name in network.sharing(cpd.children[0]):
-                if name in gradients:  # any helper variables matter only through the child
-                    own += network.tables[name].derivatives(network, self._by_factor(network.tables[name]))
-            own[~ranked[cpd]] = np.nan
+            for name in network.sharing(parameters.cpd.children[0]):
+                # Any helper variables matter only through the child.
+                if name in gradients and (member := network.tables[name].parameters(network)):
+                    own += member.derivatives(self._by_factor(member.cpd))
+            own[~mask] = np.nan
         self.without_derivative: list[str] = []  # of the constants
         if self._constants:
             graph = ConstantGraph(network.lets)
@@ -144,14 +146,11 @@ class Ranking(Sequence[Parameter]):
         rank = range(len(self))[rank]
         index = int(self._ranked(rank + 1)[rank])
         at, derivative = bisect_right(self._starts, index) - 1, float(self._derivatives[index])
-        if at == len(self._cpds):
+        if at == len(self._parameters):
             name = self._constants[index - self._starts[at]]
             return Parameter(name, "", ByName(), self._network.constants[name], derivative, "constant")
-        cpd = self._cpds[at]
-        parameter, shown = (
-            cpd.parameter(self._network, index - self._starts[at], derivative),
-            self._network.as_written(cpd),
-        )
+        cpd, parameter = self._parameters[at].cpd, self._parameters[at].described(index - self._starts[at], derivative)
+        shown = self._network.as_written(cpd)
         names = dict(zip(cpd.parents, shown.parents))
         given = ByName({names.get(name, name): state for name, state in parameter.given.items()})
         return parameter._replace(variable=shown.children[0], given=given)

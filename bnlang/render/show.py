@@ -120,7 +120,8 @@ def _cpd_fields(network: Network, cpd: CPD) -> dict[str, Any]:
     variables = cpd.parents + cpd.children
     states = [network.variables[name].states for name in variables]
     formula = {"formula": cpd.origin.text} if cpd.origin else {}
-    numbers = {} if cpd.is_missing else cpd.fields(network) or {"values": cpd.table(network)}
+    listed = cpd.listing(network)
+    numbers = listed.fields if listed else {} if cpd.is_missing else {"values": cpd.table(network)}
     numbers |= present(cases=cpd.cases and cpd.cases.by_row)
     return {"kind": cpd.kind, "given": cpd.parents, "variables": variables, "states": states} | numbers | formula
 

@@ -43,7 +43,7 @@ class StepPotential:
     def logs(self, network: Network, policy: Policy) -> np.ndarray:
         """(patterns, the scope's states)."""
         cpd = network.tables[self.group.tables[0]]
-        is_alone = len(self.group.tables) == len(cpd.children) == 1 and (cpd.has_density or not cpd.is_real)
+        is_alone = len(self.group.tables) == len(cpd.children) == 1 and cpd.closed_form.has_density
         with np.errstate(divide="ignore"):
             logs = self._of_table(network, cpd) if is_alone else self._of_several(network, policy)
         values = self.values
@@ -73,9 +73,7 @@ class StepPotential:
             if cpd.is_linear_gaussian and network.normals[child].constant[0]:
                 return np.zeros(())
             return np.where(np.isnan(cells), 0.0, cpd.log_density(network, parents, np.nan_to_num(cells)))
-        rows = cpd.probabilities_given(network, parents)
-        rows = rows.reshape((1,) * (3 - rows.ndim) + rows.shape)
-        return np.where(cells < 0, 0.0, np.log(np.take_along_axis(rows, cells[..., None].astype(np.intp), -1)[..., 0]))
+        return np.where(cells < 0, 0.0, cpd.log_density(network, parents, np.maximum(cells, 0)))
 
     def _of_several(self, network: Network, policy: Policy) -> np.ndarray:
         columns, count = self.columns(), self.count * self.size

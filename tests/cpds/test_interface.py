@@ -79,10 +79,10 @@ def test_derivatives_are_those_of_the_table(network):
         tables = (contracted(cpd, [*factors[:index], unit, *factors[index + 1 :]]) for unit in units)
         return np.reshape([(weights * table).sum() for table in tables], shape)
 
-    derivatives = cpd.derivatives(network, [*map(gradient, range(len(factors)))])
-    assert len(derivatives) == len(cpd.ranked_parameters(network))
+    derivatives = cpd.parameters(network).derivatives([*map(gradient, range(len(factors)))])
+    assert len(derivatives) == len(cpd.parameters(network).are_ranked())
     for index, derivative in enumerate(derivatives):
-        change = nudged(network, cpd, cpd.parameter(network, index, derivative), 1e-3) - cpd.table(network)
+        change = nudged(network, cpd, cpd.parameters(network).described(index, derivative), 1e-3) - cpd.table(network)
         assert derivative == pytest.approx((weights * change).sum() / 1e-3)
 
 
@@ -91,7 +91,7 @@ def test_the_rest_of_a_row_makes_room_in_proportion_or_else_evenly(width):
     rng = np.random.default_rng(width)
     rows, gradient = np.array([rng.dirichlet(np.ones(width)), np.eye(width)[0]]), rng.normal(size=(2, width))
     network = bnlang.from_arrays({"a": ["n", "y"], "d": range(width)}, {"d": rows}, {"d": ["a"]}).network
-    found = network.tables["d"].derivatives(network, [gradient]).reshape(2, width)
+    found = network.tables["d"].parameters(network).derivatives([gradient]).reshape(2, width)
     for row, state in np.ndindex(2, width):
         others, slopes = np.delete(rows[row], state), np.delete(gradient[row], state)
         wanted = gradient[row, state] - np.average(slopes, weights=others if others.any() else None) if width > 1 else 0

@@ -205,7 +205,9 @@ def test_a_key_may_be_any_condition_on_a_real_parent(key, holds):
         assert ill.with_observed(network, {"age": 65}).table(network)[1, 0] == pytest.approx(1 / (1 + np.exp(-sums[6])))
         normals = [NormalDist(mean, 2) for mean in sums]
         assert np.exp(y.log_density(network, parents, 3)) == pytest.approx([one.pdf(3) for one in normals])
-        assert np.exp(y.log_tail(network, parents, ">", 3)) == pytest.approx([1 - one.cdf(3) for one in normals])
+        assert np.exp(y.closed_form.log_tail(network, parents, ">", 3)) == pytest.approx(
+            [1 - one.cdf(3) for one in normals]
+        )
         assert y.draw(network, parents, np.full((8, 1), 0.9)) == pytest.approx([one.inv_cdf(0.9) for one in normals])
 
 

@@ -115,17 +115,17 @@ def normal_variance(form: Affine) -> Any:
 
 
 @np.errstate(all="ignore")
-def log_law(expression: Expression, relation: str, x: Any, values: Values) -> np.ndarray:
+def log_probability(expression: Expression, relation: str, x: Any, values: Values) -> np.ndarray:
     """log P(expression RELATION x) for `<`, `<=`, `>` and `>=`, or the log of its density for `=`.
 
     It must be a shifted and scaled draw, a sum of normal ones, or a choice among such.
     """
     operands = operands_of(expression)
     if is_applied(expression, "if"):
-        result = log_law(operands[-1], relation, x, values)
+        result = log_probability(operands[-1], relation, x, values)
         for condition, branch in zip(operands[-3::-2], operands[-2::-2]):
             fails, holds = chances(condition, values)
-            chosen = log_law(branch, relation, x, values)
+            chosen = log_probability(branch, relation, x, values)
             result = np.logaddexp(_weighed(holds, chosen), _weighed(fails, result))
         return result
     form = affine_form(expression, values)
@@ -156,11 +156,11 @@ def log_law(expression: Expression, relation: str, x: Any, values: Values) -> np
     return np.where(scale == 0, certain, found)
 
 
-def atoms(expression: Expression) -> list[float]:
+def point_masses(expression: Expression) -> list[float]:
     """The numbers among the branches of a choice. Each has a probability of its own, and so no density."""
     operands = operands_of(expression)
     if is_applied(expression, "if"):
-        return [atom for branch in (*operands[1::2], operands[-1]) for atom in atoms(branch)]
+        return [mass for branch in (*operands[1::2], operands[-1]) for mass in point_masses(branch)]
     return [] if variables_in(expression) or draws_in(expression) else [float(evaluate(expression))]
 
 
@@ -186,12 +186,12 @@ def chances(condition: Expression, values: Values) -> tuple[Any, Any]:
             left, right = applied("sum", left, applied("negative", right)), ZERO
         x = evaluate(right, values)
         if operator in ("=", "!="):
-            below, above = (np.exp(log_law(left, side, x, values)) for side in "<>")
-            at_most, at_least = (np.exp(log_law(left, side, x, values)) for side in ("<=", ">="))
+            below, above = (np.exp(log_probability(left, side, x, values)) for side in "<>")
+            at_most, at_least = (np.exp(log_probability(left, side, x, values)) for side in ("<=", ">="))
             equal = np.where(below < 0.5, at_most - below, at_least - above)
             return (below + above, equal) if operator == "=" else (equal, below + above)
         opposite = {"<": ">=", "<=": ">", ">": "<=", ">=": "<"}[operator]
-        return np.exp(log_law(left, opposite, x, values)), np.exp(log_law(left, operator, x, values))
+        return np.exp(log_probability(left, opposite, x, values)), np.exp(log_probability(left, operator, x, values))
     parts = [chances(operand, values) for operand in operands]
     if operator == "not":
         return parts[0][::-1]
@@ -214,7 +214,7 @@ def chances(condition: Expression, values: Values) -> tuple[Any, Any]:
 def shares(expression: Expression, cuts: np.ndarray, values: Values) -> np.ndarray:
     """(*rows, cuts + 1): the probability of each bin. It is a difference within the nearer tail, to keep its digits."""
     rows = {name: np.asarray(column)[..., None] for name, column in values.items()}
-    below, above = np.broadcast_arrays(*(np.exp(log_law(expression, side, cuts, rows)) for side in ("<", ">=")))
+    below, above = np.broadcast_arrays(*(np.exp(log_probability(expression, side, cuts, rows)) for side in ("<", ">=")))
     from_below, from_above = np.diff(below, prepend=0, append=1), -np.diff(above, prepend=1, append=0)
     is_low = np.concatenate([below <= 0.5, np.zeros((*below.shape[:-1], 1), bool)], -1)
     return np.maximum(np.where(is_low, from_below, from_above), 0.0)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from bnlang.core import CPD, Factor, Variable
-from bnlang.core.cpd import Context, LabelledArray, Listing, Mechanism
+from bnlang.core import CPD, Factor, Network, Variable
+from bnlang.core.cpd import LabelledArray, Listing, Mechanism
 from bnlang.core.expressions import Draw, Expression, Lookup, Real, Values, draws_in, grid, variables_in
 from bnlang.core.probabilities import MAX_PARENTS, check_table_size
 from bnlang.cpds.formulas.closed_forms import NoClosedForm
@@ -30,13 +30,10 @@ class FormulaCPD(CPD):
     """What discrete and real formulas share. It is saved and shown as the text of its `origin`."""
 
     kind = "formula"
+    takes_real_parents = True
 
     named: tuple[Variable, ...]  # the parents as the formulas name them: an indexed variable's members share formulas
     choice: RowChoice
-
-    @classmethod
-    def accepts(cls, children: Sequence[Variable], parent: Variable) -> bool:
-        return True
 
     @property
     def is_learnable(self) -> bool:
@@ -56,7 +53,7 @@ class FormulaCPD(CPD):
         return kept_draws(formulas, self.choice.axes, self.by_own_names(dict.fromkeys(changed)).keys())
 
     def drawn_noise(
-        self, network: Context, draws: Sequence[Draw]
+        self, network: Network, draws: Sequence[Draw]
     ) -> tuple[list[tuple[Variable, CPD]], dict[Draw, Expression]]:
         """A variable for each draw, under the formulas' names, and what stands for each in a formula."""
         from bnlang.cpds.formulas.define import define  # which is built on this module
@@ -68,7 +65,7 @@ class FormulaCPD(CPD):
         return noise, dict(zip(draws, values))
 
     def as_mechanism(
-        self, network: Context, noise: Sequence[tuple[Variable, CPD]], function: CPD, is_residual: bool = False
+        self, network: Network, noise: Sequence[tuple[Variable, CPD]], function: CPD, is_residual: bool = False
     ) -> Mechanism:
         """Rename the noise and the function, which use the formulas' names, to this CPD's variables."""
         (child,) = self.children
@@ -76,13 +73,10 @@ class FormulaCPD(CPD):
         steps = [(network.variables[child], function.renamed(names))]
         return Mechanism([(variable, cpd.renamed(names)) for variable, cpd in noise], steps, is_residual)
 
-    def listing(self, network: Context) -> Listing:
-        return Listing([], [], 0)
+    def listing(self, network: Network) -> Listing:
+        return Listing([], [], 0, {"formula": self.origin.text if self.origin else ""})
 
-    def fields(self, network: Context) -> dict[str, Any]:
-        return {"formula": self.origin.text if self.origin else ""}
-
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
         return {}
 
 
@@ -98,33 +92,36 @@ class DiscreteFormulaCPD(FormulaCPD):
     def cells(self) -> int:
         return self.stored
 
-    def factors(self, network: Context) -> list[Factor]:
+    def factors(self, network: Network) -> list[Factor]:
         self._refuse_real_parents()
         links = chain_links(network, self.children[0], len(self.lowered) - 1)
         names = {own.name: name for own, name in zip(self.named, self.parents)}
         names |= zip((factor.variables[-1] for factor in self.lowered), links)
         return [Factor(tuple([names[name] for name in scope]), values) for scope, values in self.lowered]
 
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         self._refuse_real_parents()
         shape = network.shape(self.parents + self.children)
         check_table_size(self.children[0], shape)
         return np.broadcast_to(expanded(self.factors(network), self.parents + self.children), shape)
 
-    def probabilities_given(self, network: Context, parents: Values) -> np.ndarray:
+    def probabilities_given(self, network: Network, parents: Values) -> np.ndarray:
         if not self.real_parents and draws_in(*self.row_cells[0].formulas):
             return super().probabilities_given(network, parents)
         return tabulated(self.row_cells, self.choice, self.named, self.by_own_names(parents))
 
-    def probability_given(self, network: Context, parents: Values, state: np.ndarray) -> np.ndarray:
+    def log_density(self, network: Network, parents: Values, value: Any) -> np.ndarray:
+        """A count with many states need not work out all the others."""
         cell = self.row_cells[0]
         if isinstance(cell, Valued) and cell.is_count and not self.choice.axes:
-            found = cell.mass(state, self.by_own_names(parents))
+            found = cell.log_mass(value, self.by_own_names(parents))
             if not np.isnan(found).any():
                 return found
-        return super().probability_given(network, parents, state)
+        return super().log_density(network, parents, value)
 
-    def with_observed(self, network: Context, observed: Mapping[str, float]) -> CPD | None:
+    def with_observed(self, network: Network, observed: Mapping[str, float], moments_only: bool = False) -> CPD | None:
+        if not self.real_parents:
+            return self
         if not all(name in observed for name in self.real_parents):
             return None
         known = {name: observed[name] for name in self.real_parents}
@@ -137,12 +134,12 @@ class DiscreteFormulaCPD(FormulaCPD):
         table = tabulated(self.row_cells, self.choice, self.named, values | grid(names, shape))
         return self.without(known, TabularCPD(self.children, (), table))
 
-    def is_certain(self, network: Context, known: Mapping[str, float]) -> bool:
+    def is_certain(self, network: Network, known: Mapping[str, float]) -> bool:
         if self.real_parents:
             return all(cell.is_certain or cell.is_one_state for cell in self.row_cells)
         return super().is_certain(network, known)
 
-    def mechanism(self, network: Context, changed: Set[str]) -> Mechanism | None:
+    def mechanism(self, network: Network, changed: Set[str]) -> Mechanism | None:
         if not all(cell.is_certain or cell.is_one_state or draws_in(*cell.formulas) for cell in self.row_cells):
             return None
         draws = self.kept_draws([standardised(cell.formulas[0]) for cell in self.row_cells], changed)

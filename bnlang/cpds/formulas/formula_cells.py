@@ -182,22 +182,22 @@ class Valued(Cell):
 
     @property
     def is_count(self) -> bool:
-        """Whether it is one plain draw of a whole number, so that it has a `mass`."""
+        """Whether it is one plain draw of a whole number, so that it has a `log_mass`."""
         draw = self.formulas[0]
         is_plain = isinstance(draw, Draw) and DISTRIBUTIONS[draw.distribution].is_discrete
         return is_plain and bool(self.numbers) and len(draws_in(draw)) == 1
 
-    def mass(self, states: np.ndarray, values: Values) -> np.ndarray:
+    def log_mass(self, states: np.ndarray, values: Values) -> np.ndarray:
         (draw,) = draws_in(*self.formulas)
         parameters = [evaluate(operand, values) for operand in draw.operands]
-        return DISTRIBUTIONS[draw.distribution].call("pdf", np.array(self.numbers)[states], parameters)
+        return DISTRIBUTIONS[draw.distribution].call("logpdf", np.array(self.numbers)[states], parameters)
 
     def _masses(self, values: Values) -> np.ndarray:
         if not self.numbers:
             return shares(self.formulas[0], np.array(self.child.cuts), values) if self.child.cuts else np.ones(1)
         if self.is_count:
             rows = {name: np.asarray(column)[..., None] for name, column in values.items()}
-            return self.mass(np.arange(len(self.numbers)), rows)
+            return np.exp(self.log_mass(np.arange(len(self.numbers)), rows))
         order = np.argsort(self.numbers)
         around = (np.array(self.numbers)[order, None] + [-1e-7, 1e-7]).ravel()
         return shares(self.formulas[0], around, values)[..., 1::2][..., np.argsort(order)]

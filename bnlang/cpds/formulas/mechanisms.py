@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 
-from bnlang.core.cpd import Context
+from bnlang.core import Network
 from bnlang.core.expressions import (
     ONE,
     ZERO,
@@ -19,7 +19,7 @@ from bnlang.core.expressions import (
 )
 
 
-def new_name(network: Context, name: str, role: str) -> str:
+def new_name(network: Network, name: str, role: str) -> str:
     """`pay (noise 1)`, or the like if the network has a variable of that name."""
     while (found := f"{name} ({role})") in network.variables:
         role += "'"

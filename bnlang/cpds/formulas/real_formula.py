@@ -6,14 +6,15 @@ import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
-from bnlang.core import CPD, Kind, Variable
-from bnlang.core.cpd import Context, Mechanism
+from bnlang.core import CPD, Kind, Network, Variable
+from bnlang.core.cpd import ClosedForm, Mechanism
 from bnlang.core.expressions import Expression, Real, Values, evaluate, grid, uniform_count, variables_in, why_undefined
 from bnlang.core.probabilities import MAX_PARENTS
-from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form, atoms, log_law, normal_variance
+from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form, log_probability, normal_variance, point_masses
 from bnlang.cpds.formulas.discrete_formula import MOST_CHECKED, FormulaCPD
 from bnlang.cpds.formulas.mechanisms import new_name, solved, standardised, with_noise
 from bnlang.cpds.formulas.row_choice import RowChoice, first_case, report, wrong_cell
@@ -33,52 +34,37 @@ class RealFormulaCPD(FormulaCPD):
     def uniform_count(self) -> int:
         return uniform_count(*self.formulas)
 
-    def draw(self, network: Context, parents: Values, uniforms: np.ndarray) -> np.ndarray:
+    def draw(self, network: Network, parents: Values, uniforms: np.ndarray) -> np.ndarray:
         shape = uniforms.shape[:-1]
         columns = {f"{_VALUE}{column}": uniforms[..., column] for column in range(self.uniform_count)}
         return self._drawn(self.by_own_names(parents) | columns | {_VALUE: np.broadcast_to(0.0, shape)})
 
-    @property
-    def point_masses(self) -> list[float]:
-        return [atom for formula in self.formulas for atom in atoms(formula)]
-
     @cached_property
-    def has_density(self) -> bool:
-        return self._has_law("=")
+    def closed_form(self) -> ClosedForm:
+        masses = [mass for formula in self.formulas for mass in point_masses(formula)]
+        return ClosedForm(self._has_closed_form("="), self._log if self._has_closed_form("<") else None, None, masses)
 
-    @cached_property
-    def has_cdf(self) -> bool:
-        return self._has_law("<")
-
-    def _has_law(self, relation: str) -> bool:
+    def _has_closed_form(self, relation: str) -> bool:
         try:
             for formula in self.formulas:
-                log_law(formula, relation, 0.0, {parent.name: 0 for parent in self.named})
+                log_probability(formula, relation, 0.0, {parent.name: 0 for parent in self.named})
         except NoClosedForm:
             return False
         return True
 
-    def log_density(self, network: Context, parents: Values, value: np.ndarray | float) -> np.ndarray:
+    def log_density(self, network: Network, parents: Values, value: np.ndarray | float) -> np.ndarray:
         """At a number that the formula can take for certain, such as a loss of 0, it is that one's probability."""
-        logs = self._law("=", parents, value)
-        is_atom = np.isin(value, self.point_masses)
+        logs = self._log(network, parents, "=", value)
+        is_atom = np.isin(value, cast(list, self.closed_form.point_masses))
         if is_atom.any():
-            mass = np.exp(self._law("<=", parents, value)) - np.exp(self._law("<", parents, value))
+            at_most, below = (np.exp(self._log(network, parents, relation, value)) for relation in ("<=", "<"))
             with np.errstate(divide="ignore"):
-                return np.where(is_atom, np.log(np.maximum(mass, 0)), logs)
+                return np.where(is_atom, np.log(np.maximum(at_most - below, 0)), logs)
         return logs
 
-    def log_tail(self, network: Context, parents: Values, relation: str, value: float) -> np.ndarray:
-        return self._law(relation, parents, value)
-
-    def with_observed(self, network: Context, observed: Mapping[str, float]) -> CPD | None:
+    def with_observed(self, network: Network, observed: Mapping[str, float], moments_only: bool = False) -> CPD | None:
         known = {name: observed[name] for name in self.real_parents if name in observed}
-        gaussian = self.as_linear_gaussian(self.by_own_names(known))
-        return gaussian and self.without(known, gaussian)
-
-    def for_moments(self, network: Context, observed: Mapping[str, float]) -> CPD | None:
-        known = {name: observed[name] for name in self.real_parents if name in observed}
-        gaussian = self.as_linear_gaussian(self.by_own_names(known), may_be_certain=True)
+        gaussian = self.as_linear_gaussian(self.by_own_names(known), may_be_certain=moments_only)
         return gaussian and self.without(known, gaussian)
 
     @np.errstate(all="ignore")
@@ -105,7 +91,7 @@ class RealFormulaCPD(FormulaCPD):
         n = np.full(found.shape[:-1], np.nan)
         return LinearGaussianCPD(self.children, parents, real, mean, slopes, cov, n, is_derived=True)
 
-    def mechanism(self, network: Context, changed: Set[str]) -> Mechanism | None:
+    def mechanism(self, network: Network, changed: Set[str]) -> Mechanism | None:
         formulas = list(map(standardised, self.formulas))
         if (draws := self.kept_draws(formulas, changed)) is None:
             return None
@@ -141,9 +127,11 @@ class RealFormulaCPD(FormulaCPD):
         columns = [values.get(f"{_VALUE}{column}", 0.5) for column in range(self.uniform_count)]
         return np.stack(columns, -1) if columns else None
 
-    def _law(self, relation: str, parents: Values, value: np.ndarray | float) -> np.ndarray:
+    def _log(self, network: Network, parents: Values, relation: str, value: np.ndarray | float) -> np.ndarray:
         values = self.by_own_names(parents) | {_VALUE: value}
-        found = self.choice.each(values, lambda row, cases: log_law(self.formulas[row], relation, cases[_VALUE], cases))
+        found = self.choice.each(
+            values, lambda row, cases: log_probability(self.formulas[row], relation, cases[_VALUE], cases)
+        )
         return self._defined(found, values)
 
     def _defined(self, found: np.ndarray, values: Values) -> np.ndarray:

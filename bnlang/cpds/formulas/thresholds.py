@@ -10,13 +10,12 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bnlang.core import CPD, Kind, Network, Variable
-from bnlang.core.cpd import Context
 from bnlang.core.expressions import (
     COMPARISONS,
     Apply,
@@ -45,43 +44,16 @@ _PARTIAL = ("reciprocal", "power", "log", "sqrt")  # operators that are undefine
 _Step = Callable[[Expression, tuple[float, ...], Callable[[np.ndarray], Any]], Expression]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class PieceCPD(CPD):
     """The piece that its one parent lies in: below the first cut, at it, up to the next, and so on."""
 
     kind = "piece"
-    is_threshold = True
+    uniform_count = 0
 
-    cuts: tuple[float, ...]  # rising
-
-    @property
-    def is_learnable(self) -> bool:
-        return False
-
-    @property
-    def uniform_count(self) -> int:
-        return 0
-
-    def probabilities_given(self, network: Context, parents: Values) -> np.ndarray:
-        value = np.asarray(parents[self.parents[0]], float)
-        piece = sum(COMPARISONS[">="](value, cut) + COMPARISONS[">"](value, cut) for cut in self.cuts)
-        return 1.0 * np.equal.outer(piece, np.arange(2 * len(self.cuts) + 1))
-
-    def log_shares(self, log_tail: Callable[[str, float], np.ndarray]) -> np.ndarray:
-        """(..., pieces), from the parent's `log_tail`. Each is a difference in the nearer tail, to keep its digits."""
-
-        def tails(relations: tuple[str, str], first: float, last: float) -> np.ndarray:
-            inner = [log_tail(relation, cut) for cut in self.cuts for relation in relations]
-            return np.stack(np.broadcast_arrays(first, *inner, last), -1)
-
-        below, above = tails(("<", "<="), -np.inf, 0.0), tails((">=", ">"), 0.0, -np.inf)
-        is_low = below[..., 1:] < above[..., :-1]
-        outer, inner = (
-            np.where(is_low, below[..., 1:], above[..., :-1]),
-            np.where(is_low, below[..., :-1], above[..., 1:]),
-        )
-        with np.errstate(all="ignore"):
-            return np.where(outer == -np.inf, outer, outer + np.log(-np.expm1(np.minimum(inner - outer, 0))))
+    def probabilities_given(self, network: Network, parents: Values) -> np.ndarray:
+        value, cuts = np.asarray(parents[self.parents[0]], float), network.variables[self.children[0]].cuts
+        piece = sum(COMPARISONS[">="](value, cut) + COMPARISONS[">"](value, cut) for cut in cuts)
+        return 1.0 * np.equal.outer(piece, np.arange(2 * len(cuts) + 1))
 
 
 def with_pieces(network: Network) -> Network:
@@ -127,8 +99,10 @@ class _Rewriter:
     def add_pieces(self) -> None:
         for real, cuts in self._cuts.items():
             name = self._pieces[real] = self._unused(f"range of {real}")
-            self.variables[name] = Variable.discrete(name, range(2 * len(cuts) + 1))
-            self.tables[name] = PieceCPD((name,), (real,), tuple(sorted(cuts)), real_parents=(real,))
+            self.variables[name] = Variable(
+                name, Kind.PIECES, tuple(map(str, range(2 * len(cuts) + 1))), tuple(sorted(cuts))
+            )
+            self.tables[name] = PieceCPD((name,), (real,), real_parents=(real,), fixed=True)
 
     def rewrite(self, cpd: DiscreteFormulaCPD) -> None:
         if cpd not in self._collected:

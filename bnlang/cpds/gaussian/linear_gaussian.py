@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 import numpy as np
 
 from bnlang.core import Kind, Network, Variable
-from bnlang.core.cpd import CPD, Cases, Context, LabelledArray, Listing, MeanCell, Mechanism
+from bnlang.core.cpd import CPD, Cases, ClosedForm, LabelledArray, Listing, MeanCell, Mechanism
 from bnlang.core.estimators import DrawRequest, Estimator, Marginals, Posterior, Tally, padded, rows_at, short_counts
 from bnlang.core.expressions import Values
 from bnlang.core.labels import number_label
@@ -61,21 +61,22 @@ class LinearGaussianCPD(NormalCPD):
         return int(not self.is_formula or self.cov.any())
 
     @property
-    def has_density(self) -> bool:
-        """A definition without noise has none. Nor has a joint table one for each child."""
-        return len(self.children) == 1 and (not self.is_formula or bool(self.cov.all()))
+    def closed_form(self) -> ClosedForm:
+        """A definition without noise has no density. Nor has a joint table one for each child."""
+        has_density = len(self.children) == 1 and (not self.is_formula or self.cov.all())
+        return super().closed_form if has_density else ClosedForm()
 
-    def mean_and_sd(self, network: Context, parents: Values) -> tuple[np.ndarray, np.ndarray]:
+    def mean_and_sd(self, network: Network, parents: Values) -> tuple[np.ndarray, np.ndarray]:
         """What a formula says needs no floor under its variance."""
         normals = self if self.is_formula else network.normals[self.children[0]]
         row = (*(parents[name] for name in self.discrete_parents), 0)
         terms = (normals.slopes[(*row, at)] * parents[name] for at, name in enumerate(self.real_parents))
         return sum(terms, normals.mean[row]), np.sqrt(normals.cov[(*row, 0)])
 
-    def is_certain(self, network: Context, known: Mapping[str, float]) -> bool:
+    def is_certain(self, network: Network, known: Mapping[str, float]) -> bool:
         return self.cases is None and not self.cov.any()
 
-    def mechanism(self, network: Context, changed: Set[str]) -> Mechanism | None:
+    def mechanism(self, network: Network, changed: Set[str]) -> Mechanism | None:
         """Each child keeps its distance from its mean, in sds. That cannot be where its correlations change."""
         if self.draws_from:
             return like(self.draws_from, self).mechanism(network, changed)
@@ -100,7 +101,7 @@ class LinearGaussianCPD(NormalCPD):
             steps.append(function(child, name, np.concatenate([mean, sd], -1)))
         return Mechanism(noise, steps, is_residual=True)
 
-    def densities(self, network: Context, parent_means: np.ndarray, parent_variances: np.ndarray) -> Normals:
+    def densities(self, network: Network, parent_means: np.ndarray, parent_variances: np.ndarray) -> Normals:
         return self.normals(network.unbiased, *self.overall(parent_means, parent_variances))
 
     def normals(self, unbiased: bool, centre: np.ndarray, spread: np.ndarray) -> Normals:
@@ -132,7 +133,7 @@ class LinearGaussianCPD(NormalCPD):
         centre = anchor + weights @ (means - anchor)
         return centre, weights @ (variances + np.where(weights[:, None] > 0, means - centre, 0) ** 2)
 
-    def written(self, network: Context) -> DistributionRows:
+    def written(self, network: Network) -> DistributionRows:
         def arguments() -> Iterator[dict[str, Argument]]:
             arrays = (self.mean, self.slopes, self.cov, self.n)
             rows = (array.reshape(self.n.size, *array.shape[self.n.ndim :]).tolist() for array in arrays)
@@ -153,13 +154,13 @@ class LinearGaussianCPD(NormalCPD):
     def posterior(self, network: Network, passes: Passes) -> Posterior:
         return NormalInverseWishart(self, network, passes)
 
-    def listing(self, network: Context) -> Listing:
+    def listing(self, network: Network) -> Listing:
         """A row for each condition and child: mean, slopes, sd, and in a joint table the correlations."""
         normals = network.normals[self.children[0]]
         joint = self.children if len(self.children) > 1 else ()
 
         def rows() -> Iterator[list[str | float | MeanCell]]:
-            keys = product(*(network.variables[name].states for name in self.discrete_parents))
+            keys = product(*network.states(self.discrete_parents).values())
             for key, index in zip(keys, np.ndindex(self.n.shape)):
                 sds = np.sqrt(np.diagonal(normals.cov[index]))
                 correlations = normals.cov[index] / sds / sds[:, None]
@@ -171,21 +172,17 @@ class LinearGaussianCPD(NormalCPD):
         header += [*(f"× {name}" for name in self.real_parents), "sd", *(f"corr. {name}" for name in joint)]
         constant = [name for name, never_varied in zip(self.children, normals.constant) if never_varied]
         notes = [f"{name} never varied, so it is ignored as evidence" for name in constant]
-        return Listing(header, rows(), self.mean.size, notes)
+        fields = {"mean": normals.mean, "slopes": normals.slopes, "cov": normals.cov}
+        return Listing(header, rows(), self.mean.size, fields, notes)
 
-    def fields(self, network: Context) -> dict[str, Any]:
-        normals = network.normals[self.children[0]]
-        return {"mean": normals.mean, "slopes": normals.slopes, "cov": normals.cov}
-
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
         normals, sheets = network.normals[self.children[0]], {}
-        axes: dict[str, Sequence[str]] = {name: network.variables[name].states for name in self.discrete_parents}
         for at, child in enumerate(self.children):
             columns = ["mean", *(f"× {parent}" for parent in self.real_parents), "sd"]
             columns += [f"cov. {other}" for other in self.children if other != child]
             mean, slopes, cov = normals.mean[..., [at]], normals.slopes[..., at, :], normals.cov[..., at, :]
             values = np.concatenate([mean, slopes, np.sqrt(cov[..., [at]]), np.delete(cov, at, -1)], axis=-1)
-            sheets[child] = LabelledArray(axes, columns, values)
+            sheets[child] = LabelledArray(network.states(self.discrete_parents), columns, values)
         return sheets
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.core import CPD
-from bnlang.core.cpd import Context
+from bnlang.core import CPD, Network
+from bnlang.core.cpd import ClosedForm
 from bnlang.core.distributions import normal_scores
 from bnlang.core.estimators import DrawRequest
 from bnlang.core.expressions import Values
@@ -18,25 +18,22 @@ class NormalCPD(CPD):
     is_real = True
 
     @property
-    def has_density(self) -> bool:
-        return True
+    def closed_form(self) -> ClosedForm:
+        return ClosedForm(True, self._log_tail, self.mean_and_sd)
 
-    def mean_and_sd(self, network: Context, parents: Values) -> tuple[Any, Any]:
+    def mean_and_sd(self, network: Network, parents: Values) -> tuple[Any, Any]:
         """Of the one child, in each row or for all."""
         raise NotImplementedError
 
-    def normal_given(self, network: Context, parents: Values) -> tuple[Any, Any] | None:
-        return self.mean_and_sd(network, parents) if self.has_density else None
-
-    def draw(self, network: Context, parents: Values, uniforms: np.ndarray) -> np.ndarray:
+    def draw(self, network: Network, parents: Values, uniforms: np.ndarray) -> np.ndarray:
         mean, sd = self.mean_and_sd(network, parents)
         return mean + sd * normal_scores(uniforms[..., 0]) if self.uniform_count else mean
 
-    def log_density(self, network: Context, parents: Values, value: np.ndarray | float) -> np.ndarray:
+    def log_density(self, network: Network, parents: Values, value: np.ndarray | float) -> np.ndarray:
         mean, sd = self.mean_and_sd(network, parents)
         return -0.5 * ((value - mean) / sd) ** 2 - np.log(sd * math.sqrt(math.tau))
 
-    def log_tail(self, network: Context, parents: Values, relation: str, value: float) -> np.ndarray:
+    def _log_tail(self, network: Network, parents: Values, relation: str, value: float) -> np.ndarray:
         from scipy.special import log_ndtr
 
         mean, sd = self.mean_and_sd(network, parents)

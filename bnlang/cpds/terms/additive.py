@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from bnlang.core.cpd import CPD, Context, Factor, LabelledArray, Listing, Parameter, Values
+from bnlang.core import Network
+from bnlang.core.cpd import CPD, Factor, LabelledArray, Listing, Parameter, Parameters, Values
 from bnlang.core.probabilities import MAX_CELLS, check_table_size
 from bnlang.core.variables import Kind, Variable
 from bnlang.core.written import Term
@@ -27,7 +28,7 @@ _SAME_SUM = 1e-13  # sums that differ by less than this share of the largest are
 class AdditiveCPD(TermCPD):
     """Each term is a coefficient times a feature of one parent: its value, or 1 where a condition on it holds."""
 
-    terms_add = True
+    terms_add = takes_real_parents = True
     term_noun: ClassVar[str] = "coefficient"  # what a term's number is called
 
     terms: tuple[Term, ...]
@@ -35,23 +36,19 @@ class AdditiveCPD(TermCPD):
     sizes: tuple[int, ...] = ()  # for each parent, its number of states; 1 if it is real
 
     @classmethod
-    def accepts(cls, children: Sequence[Variable], parent: Variable) -> bool:
-        return True
-
-    @classmethod
     def from_terms(cls, child: Variable, parents: Sequence[Variable], state: int | None, terms: list[Term]) -> CPD:
         names, real = tuple(one.name for one in parents), tuple(one.name for one in parents if one.is_real)
         sizes = tuple(len(one.states) or 1 for one in parents)
         return cls((child.name,), names, tuple(terms), state, sizes, real_parents=real)
 
-    def rows(self, network: Context) -> list[Term]:
+    def rows(self, network: Network) -> list[Term]:
         return list(self.terms)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         terms = (term if term.is_own else term._replace(name=names.get(term.name, term.name)) for term in self.terms)
         return replace(super().renamed(names), terms=tuple(terms))
 
-    def named_state(self, network: Context) -> str | None:
+    def named_state(self, network: Network) -> str | None:
         return None if self.state is None else network.variables[self.children[0]].states[self.state]
 
     def own(self, name: str) -> Any:
@@ -72,7 +69,7 @@ class AdditiveCPD(TermCPD):
     def width(self) -> int:
         return np.size(self.terms[0].value)
 
-    def addends(self, network: Context) -> dict[str, np.ndarray]:
+    def addends(self, network: Network) -> dict[str, np.ndarray]:
         """For each discrete parent, what each of its states adds: (states, width)."""
         variables = network.variables
         found = {name: np.zeros((len(variables[name].states), self.width)) for name in self.discrete_parents}
@@ -84,7 +81,7 @@ class AdditiveCPD(TermCPD):
     def _intercept(self) -> np.ndarray:
         return np.zeros(self.width) + self.own("intercept")
 
-    def sums(self, network: Context, parents: Values) -> np.ndarray:
+    def sums(self, network: Network, parents: Values) -> np.ndarray:
         """(*rows, width), from the terms of those parents that are given."""
         total = self._intercept()
         for name, addends in self.addends(network).items():
@@ -96,11 +93,11 @@ class AdditiveCPD(TermCPD):
                 total = total + np.multiply.outer(real_feature(term, parents[term.name]), np.ravel(term.value))
         return total
 
-    def all_sums(self, network: Context) -> np.ndarray:
+    def all_sums(self, network: Network) -> np.ndarray:
         """(*discrete parents, width), without the real parents' terms."""
         return reduce(lambda total, more: total[..., None, :] + more, self.addends(network).values(), self._intercept())
 
-    def without(self, network: Context, observed: Mapping[str, float]) -> Self:
+    def without(self, network: Network, observed: Mapping[str, float]) -> Self:
         """With the terms of the observed parents moved into the intercept."""
         given = (name for name in self.parents if name in observed)
         values = {name: np.asarray(observed[name], float if name in self.real_parents else int) for name in given}
@@ -116,19 +113,17 @@ class AdditiveCPD(TermCPD):
 
     # For showing and comparing
 
-    def _columns(self, network: Context) -> Sequence[str]:
+    def _columns(self, network: Network) -> Sequence[str]:
         return [self.term_noun]
 
-    def listing(self, network: Context) -> Listing:
+    def listing(self, network: Network) -> Listing:
         rows = [(term_label(network, term), *np.ravel(term.value).tolist()) for term in self.terms]
-        return Listing(["term", *self._columns(network)], rows, len(rows))
-
-    def fields(self, network: Context) -> dict[str, Any]:
         terms = [{"term": term_label(network, term), "value": term.value} for term in self.terms if not term.is_own]
         effect = {} if self.state is None else {"effect": self.named_state(network)}
-        return effect | {term.name: term.value for term in self.terms if term.is_own} | {"terms": terms}
+        fields = effect | {term.name: term.value for term in self.terms if term.is_own} | {"terms": terms}
+        return Listing(["term", *self._columns(network)], rows, len(rows), fields)
 
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
         """One row, in which a term that only one of two models has counts as 0 in the other."""
         numbers: dict[str, float] = {}
         for term in self.terms:
@@ -141,34 +136,37 @@ class AdditiveCPD(TermCPD):
 class DiscreteAdditiveCPD(AdditiveCPD):
     """With many parents whose terms give few distinct sums, it lowers to a chain of partial sums."""
 
-    def link(self, network: Context, sums: np.ndarray) -> np.ndarray:
+    def link(self, network: Network, sums: np.ndarray) -> np.ndarray:
         """The child's distribution: (..., states) from (..., width)."""
         raise NotImplementedError
 
-    def term_derivatives(self, network: Context, gradient: np.ndarray) -> np.ndarray:
+    def term_derivatives(self, network: Network, gradient: np.ndarray) -> np.ndarray:
         """An answer's derivative by each number of each term, given its gradient by the full table."""
         raise NotImplementedError
 
-    def probabilities_given(self, network: Context, parents: Values) -> np.ndarray:
+    def probabilities_given(self, network: Network, parents: Values) -> np.ndarray:
         return self.link(network, self.sums(network, parents))
 
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         if self.real_parents:
             cause = f"{self} has no full table, as {clipped(self.real_parents[0])} is real"
             raise BnError(cause, "`show` lists its terms")
         check_table_size(self.children[0], network.shape(self.parents + self.children))
         return self.link(network, self.all_sums(network))
 
-    def has_factors(self, network: Context) -> bool:
+    def with_observed(self, network: Network, observed: Mapping[str, float], moments_only: bool = False) -> CPD | None:
+        return self if self.has_factors(network) else None
+
+    def has_factors(self, network: Network) -> bool:
         cells = math.prod(network.shape(self.parents + self.children))
         return not self.real_parents and (cells <= LARGE_TABLE or self._chain(network, LARGE_TABLE) is not None)
 
-    def factors(self, network: Context) -> list[Factor]:
+    def factors(self, network: Network) -> list[Factor]:
         cells = math.prod(network.shape(self.parents + self.children))
         chain = self._chain(network, min(cells // 8, MAX_CELLS)) if cells > SMALL_TABLE else None
         return chain or super().factors(network)
 
-    def _chain(self, network: Context, most_cells: int) -> list[Factor] | None:
+    def _chain(self, network: Network, most_cells: int) -> list[Factor] | None:
         """Each link is one of the values that the sum so far can have. None if it would have more cells than this."""
         addends, links = self.addends(network), chain_links(network, self.children[0], len(self.parents))
         *inputs, last = (self.parents[axis] for axis in chain_order(network, self.parents))
@@ -189,31 +187,41 @@ class DiscreteAdditiveCPD(AdditiveCPD):
         totals = self._intercept() + sums[:, None] + addends[last]
         return [*factors, Factor((links[-2], last, links[-1]), self.link(network, totals))]
 
-    def ranked_parameters(self, network: Context) -> np.ndarray:
-        if not (has_factors := self.has_factors(network)):
-            notes.warning("the terms of %s are not ranked: that needs a full table, which it does not have", self)
-        return np.full(len(self.terms) * self.width, has_factors)
-
-    def derivatives(self, network: Context, gradients: Sequence[np.ndarray]) -> np.ndarray:
-        if len(gradients) == 1:
-            return self.term_derivatives(network, gradients[0]).ravel()
-        # A chain has merged the parents' states that give one sum, and a change to a term would part them again.
-        notes.warning("the terms of %s are not ranked: that needs its full table, which is too large", self)
-        return np.full(len(self.terms) * self.width, np.nan)
-
-    def parameter(self, network: Context, index: int, derivative: float) -> Parameter:
-        row, column = divmod(index, self.width)
-        term, child = self.terms[row], network.variables[self.children[0]]
-        state = child.states[column] if self.width > 1 else self.named_state(network) or ""
-        role, value = term.name if term.is_own else self.term_noun, float(np.ravel(term.value)[column])
-        states = [] if term.is_own else [network.variables[term.name].states[at] for at in term.states]
-        given = {} if term.is_own else {term.name: ", ".join(states)}
-        return Parameter(child.name, state, given, value, derivative, role)
+    def parameters(self, network: Network) -> Parameters:
+        return TermNumbers(self, network)
 
     def by_parent(self, values: np.ndarray) -> dict[str, np.ndarray]:
         """(*parents, width) summed, for each parent, over all the others: (its states, width)."""
         axes = set(range(len(self.parents)))
         return {name: values.sum(tuple(axes - {axis})) for axis, name in enumerate(self.parents)}
+
+
+class TermNumbers(Parameters):
+    cpd: DiscreteAdditiveCPD
+
+    def are_ranked(self) -> np.ndarray:
+        cpd, network = self.cpd, self.network
+        if not (has_factors := cpd.has_factors(network)):
+            notes.warning("the terms of %s are not ranked: that needs a full table, which it does not have", cpd)
+        return np.full(len(cpd.terms) * cpd.width, has_factors)
+
+    def derivatives(self, gradients: Sequence[np.ndarray]) -> np.ndarray:
+        cpd, network = self.cpd, self.network
+        if len(gradients) == 1:
+            return cpd.term_derivatives(network, gradients[0]).ravel()
+        # A chain has merged the parents' states that give one sum, and a change to a term would part them again.
+        notes.warning("the terms of %s are not ranked: that needs its full table, which is too large", cpd)
+        return np.full(len(cpd.terms) * cpd.width, np.nan)
+
+    def described(self, index: int, derivative: float) -> Parameter:
+        cpd, network = self.cpd, self.network
+        row, column = divmod(index, cpd.width)
+        term, child = cpd.terms[row], network.variables[cpd.children[0]]
+        state = child.states[column] if cpd.width > 1 else cpd.named_state(network) or ""
+        role, value = term.name if term.is_own else cpd.term_noun, float(np.ravel(term.value)[column])
+        states = [] if term.is_own else [network.variables[term.name].states[at] for at in term.states]
+        given = {} if term.is_own else {term.name: ", ".join(states)}
+        return Parameter(child.name, state, given, value, derivative, role)
 
 
 def check_slope(term: Term, parent: Variable | None) -> None:

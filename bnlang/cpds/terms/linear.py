@@ -8,7 +8,7 @@ from functools import reduce
 
 import numpy as np
 
-from bnlang.core.cpd import CPD, Context, Mechanism, Values
+from bnlang.core.cpd import CPD, Mechanism, Values
 from bnlang.core.estimators import DrawRequest, Posterior
 from bnlang.core.expressions import Draw, Expression, Lookup, Number, Real, applied
 from bnlang.core.network import Network
@@ -56,11 +56,11 @@ class LinearCPD(AdditiveCPD, NormalCPD):
         """Not if it is too large to hold a mean for each row, as `densities` would."""
         return math.prod(self.sizes) <= LARGE_TABLE and all(term.region is None for term in self.terms)
 
-    def with_observed(self, network: Context, observed: Mapping[str, float]) -> CPD | None:
-        left = self.without(network, observed)
+    def with_observed(self, network: Network, observed: Mapping[str, float], moments_only: bool = False) -> CPD | None:
+        left = self if self.is_linear_gaussian else self.without(network, observed)
         return left if left.is_linear_gaussian else None
 
-    def densities(self, network: Context, parent_means: np.ndarray, parent_variances: np.ndarray) -> Normals:
+    def densities(self, network: Network, parent_means: np.ndarray, parent_variances: np.ndarray) -> Normals:
         shape, variance = network.shape(self.discrete_parents), self.own("sd") ** 2
         written = {term.name: term.value for term in self.terms if not term.is_own}
         mean, slopes = self.all_sums(network), np.array([written[name] for name in self.real_parents], float)
@@ -68,13 +68,13 @@ class LinearCPD(AdditiveCPD, NormalCPD):
         rows = np.broadcast_to(slopes, (*shape, 1, len(slopes))), np.broadcast_to(variance, (*shape, 1, 1))
         return Normals(mean, *rows, np.zeros(1, bool), np.array([centre]), np.array([spread]))
 
-    def mean_and_sd(self, network: Context, parents: Values) -> tuple[np.ndarray, float]:
+    def mean_and_sd(self, network: Network, parents: Values) -> tuple[np.ndarray, float]:
         return self.sums(network, parents)[..., 0], self.own("sd")
 
     def posterior(self, network: Network, passes: Passes) -> Posterior:
         return LinearPosterior(self, network, passes)
 
-    def mechanism(self, network: Context, changed: Set[str]) -> Mechanism | None:
+    def mechanism(self, network: Network, changed: Set[str]) -> Mechanism | None:
         parts: list[Expression] = [Lookup(name, tuple(rows[:, 0])) for name, rows in self.addends(network).items()]
         for term in self.terms:
             if not term.is_own and term.name in self.real_parents:

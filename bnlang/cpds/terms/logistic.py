@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.core.cpd import CPD, Context
+from bnlang.core.cpd import CPD
 from bnlang.core.estimators import DrawRequest, Posterior
 from bnlang.core.network import Network
 from bnlang.core.normals import Moments
@@ -56,18 +56,19 @@ class LogisticCPD(DiscreteAdditiveCPD):
             cause = f"a lone number does not say which state of {name} it is for"
             raise BnError(cause, f"list a log-odds each for {listing(child.states)}{short}")
 
-    def link(self, network: Context, sums: np.ndarray) -> np.ndarray:
+    def link(self, network: Network, sums: np.ndarray) -> np.ndarray:
         if self.state is not None:  # the other state's log-odds are the opposite
             with np.errstate(over="ignore"):
                 return 1 / (1 + np.exp(sums * ([1, -1] if self.state else [-1, 1])))
         odds = np.exp(sums - sums.max(-1, keepdims=True))
         return odds / odds.sum(-1, keepdims=True)
 
-    def with_observed(self, network: Context, observed: Mapping[str, float]) -> CPD | None:
-        left = self.without(network, observed)
-        return left if left.has_factors(network) else None
+    def with_observed(self, network: Network, observed: Mapping[str, float], moments_only: bool = False) -> CPD | None:
+        if self.has_factors(network):
+            return self
+        return left if (left := self.without(network, observed)).has_factors(network) else None
 
-    def term_derivatives(self, network: Context, gradient: np.ndarray) -> np.ndarray:
+    def term_derivatives(self, network: Network, gradient: np.ndarray) -> np.ndarray:
         table = self.table(network)
         gradient = gradient - np.take_along_axis(gradient, table.argmax(-1, keepdims=True), -1)  # or 1 - p loses digits
         by_sum = table * (gradient - (table * gradient).sum(-1, keepdims=True))
@@ -80,7 +81,7 @@ class LogisticCPD(DiscreteAdditiveCPD):
             ]
         )
 
-    def _columns(self, network: Context) -> Sequence[str]:
+    def _columns(self, network: Network) -> Sequence[str]:
         child = network.variables[self.children[0]]
         if self.state is None:
             return [stated(child.name, state) for state in child.states]

@@ -9,7 +9,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from bnlang.core.cpd import CPD, Context, Factor, LabelledArray, Listing, Mechanism, Parameter, ProbabilityCell, Values
+from bnlang.core.cpd import (
+    CPD,
+    Factor,
+    LabelledArray,
+    Listing,
+    Mechanism,
+    Parameter,
+    Parameters,
+    ProbabilityCell,
+    Values,
+)
 from bnlang.core.estimators import DrawRequest, Posterior
 from bnlang.core.network import Network
 from bnlang.core.probabilities import check_table_size
@@ -92,11 +102,11 @@ class NoisyMaxCPD(TermCPD):
     def learner(cls) -> type[TermEstimator]:
         return NoisyMaxEstimator
 
-    def _by_state(self, values: np.ndarray) -> np.ndarray:
+    def by_state(self, values: np.ndarray) -> np.ndarray:
         """From levels to states on the last axis, and back."""
         return values[..., ::-1].copy() if self.is_reversed else values
 
-    def rows(self, network: Context) -> list[Term]:
+    def rows(self, network: Network) -> list[Term]:
         terms = [
             Term(parent, [state], self._cell(rows[state]))
             for parent, rows in zip(self.parents, self.effects)
@@ -104,10 +114,10 @@ class NoisyMaxCPD(TermCPD):
         ]
         return [*terms, Term("leak", [], self._cell(self.leak), is_own=True)] if self.leak[1:].any() else terms
 
-    def named_state(self, network: Context) -> str | None:
+    def named_state(self, network: Network) -> str | None:
         return network.variables[self.children[0]].states[0] if self.is_reversed else None
 
-    def with_new_states(self, network: Context) -> CPD | None:
+    def with_new_states(self, network: Network) -> CPD | None:
         """A parent's new state is no cause."""
         if network.shape(self.children) != self.leak.shape:
             return None
@@ -121,10 +131,10 @@ class NoisyMaxCPD(TermCPD):
 
     @property
     def free_parameters(self) -> int:
-        return len(self._rows) * (len(self.leak) - 1)
+        return len(self.active_rows) * (len(self.leak) - 1)
 
     @cached_property
-    def _rows(self) -> list[tuple[int | None, Term]]:
+    def active_rows(self) -> list[tuple[int | None, Term]]:
         """The leak, and then each state that is a cause, with the index of its parent."""
         causes = (
             (axis, Term(self.parents[axis], [state], self._cell(rows[state])))
@@ -135,24 +145,24 @@ class NoisyMaxCPD(TermCPD):
 
     # For inference
 
-    def table(self, network: Context) -> np.ndarray:
+    def table(self, network: Network) -> np.ndarray:
         check_table_size(self.children[0], [*map(len, self.effects), len(self.leak)])
-        return self._by_state(reduce(lambda so_far, rows: highest(so_far[..., None, :], rows), self.effects, self.leak))
+        return self.by_state(reduce(lambda so_far, rows: highest(so_far[..., None, :], rows), self.effects, self.leak))
 
-    def probabilities_given(self, network: Context, parents: Values) -> np.ndarray:
+    def probabilities_given(self, network: Network, parents: Values) -> np.ndarray:
         drawn = (rows[parents[name]] for name, rows in zip(self.parents, self.effects))
-        return self._by_state(reduce(highest, drawn, self.leak))
+        return self.by_state(reduce(highest, drawn, self.leak))
 
-    def factors(self, network: Context) -> list[Factor]:
+    def factors(self, network: Network) -> list[Factor]:
         """A chain, each of whose links is the highest level that the leak and the causes so far have drawn."""
         links, certain = chain_links(network, self.children[0], len(self.parents)), np.eye(len(self.leak))[:, None]
         factors = [Factor((links[0],), self.leak)]
         for axis, before, after in zip(chain_order(network, self.parents), links, links[1:]):
             factors.append(Factor((before, self.parents[axis], after), highest(certain, self.effects[axis])))
-        factors[-1] = factors[-1]._replace(values=self._by_state(factors[-1].values))
+        factors[-1] = factors[-1]._replace(values=self.by_state(factors[-1].values))
         return factors
 
-    def mechanism(self, network: Context, changed: Set[str]) -> Mechanism:
+    def mechanism(self, network: Network, changed: Set[str]) -> Mechanism:
         """The same chain, with a variable for what each row of a changed parent draws, present or not."""
         child, levels = network.variables[self.children[0]], np.arange(len(self.leak))
 
@@ -175,64 +185,69 @@ class NoisyMaxCPD(TermCPD):
                 inputs = (link, self.parents[axis], noise[-1][0].name)
                 steps.append(node(f"link {len(steps)}", inputs, certain[np.maximum.outer(levels, drawn)]))
                 link = steps[-1][0].name
-        return Mechanism(noise, [*steps, (child, TabularCPD(self.children, (link,), self._by_state(certain)))])
+        return Mechanism(noise, [*steps, (child, TabularCPD(self.children, (link,), self.by_state(certain)))])
 
-    # For sensitivity analysis
-
-    @property
-    def _ranked_levels(self) -> range:
-        """Of a row of two entries, one says it all."""
-        return range(len(self.leak) == 2, len(self.leak))
-
-    def ranked_parameters(self, network: Context) -> np.ndarray:
-        return np.ones(len(self._rows) * len(self._ranked_levels), bool)
-
-    def derivatives(self, network: Context, gradients: Sequence[np.ndarray]) -> np.ndarray:
-        """A cause that draws level d takes a link from level b to max(b, d)."""
-        leak, *links = (*gradients[:-1], self._by_state(gradients[-1]))
-        levels = np.arange(len(self.leak))
-        reached = np.maximum.outer(levels, levels)[:, None]
-        by_draw = (np.take_along_axis(link, reached, -1).sum(0) for link in links)
-        by_parent = dict(zip(chain_order(network, self.parents), by_draw))
-        causes = [(axis, term.states[0]) for axis, term in self._rows if axis is not None]
-        rows = np.array([self.leak, *(self.effects[axis][state] for axis, state in causes)])
-        gradient = np.array([leak, *(by_parent[axis][state] for axis, state in causes)])
-        return derivatives_in_rows(rows, gradient)[:, self._ranked_levels].ravel()
-
-    def parameter(self, network: Context, index: int, derivative: float) -> Parameter:
-        row, place = divmod(index, len(self._ranked_levels))
-        (axis, term), level, child = self._rows[row], self._ranked_levels[place], self.children[0]
-        state = network.variables[child].states[-1 - level if self.is_reversed else level]
-        if axis is None:
-            return Parameter(child, state, {}, float(self.leak[level]), derivative, "leak")
-        given = {term.name: network.variables[term.name].states[term.states[0]]}
-        return Parameter(child, state, given, float(self.effects[axis][term.states[0], level]), derivative, "strength")
+    def parameters(self, network: Network) -> Parameters:
+        return Strengths(self, network)
 
     # For showing and comparing
 
-    def _shown_states(self, network: Context) -> Sequence[str]:
+    def _shown_states(self, network: Network) -> Sequence[str]:
         """Those that a cell has a number for."""
         return network.variables[self.children[0]].states
 
-    def _labelled(self, network: Context) -> tuple[list[str], np.ndarray]:
-        terms = [term for _, term in (*self._rows[1:], self._rows[0])]
+    def _labelled(self, network: Network) -> tuple[list[str], np.ndarray]:
+        terms = [term for _, term in (*self.active_rows[1:], self.active_rows[0])]
         values = np.reshape([term.value for term in terms], (len(terms), -1))
         return [term_label(network, term) for term in terms], values
 
-    def listing(self, network: Context) -> Listing:
+    def listing(self, network: Network) -> Listing:
         rows: list[Any] = [(label, *map(ProbabilityCell, row)) for label, row in zip(*self._labelled(network))]
         header = ["cause", *(stated(self.children[0], state) for state in self._shown_states(network))]
-        return Listing(header, rows, len(rows))
-
-    def fields(self, network: Context) -> dict[str, Any]:
         strongest = network.variables[self.children[0]].states[0 if self.is_reversed else -1]
         strengths = [[*map(self._cell, rows)] for rows in self.effects]
-        return {"effect": strongest, "strengths": strengths, "leak": self._cell(self.leak)}
+        fields = {"effect": strongest, "strengths": strengths, "leak": self._cell(self.leak)}
+        return Listing(header, rows, len(rows), fields)
 
-    def sheets(self, network: Context) -> dict[str, LabelledArray]:
+    def sheets(self, network: Network) -> dict[str, LabelledArray]:
         labels, values = self._labelled(network)
         columns = [f"{label} -> {state}" for label in labels for state in self._shown_states(network)]
         return {self.children[0]: LabelledArray({}, labels if values.shape[1] == 1 else columns, values.ravel())}
+
+
+class Strengths(Parameters):
+    cpd: NoisyMaxCPD
+
+    @property
+    def _levels(self) -> range:
+        """Of a row of two entries, one says it all."""
+        return range(len(self.cpd.leak) == 2, len(self.cpd.leak))
+
+    def are_ranked(self) -> np.ndarray:
+        return np.ones(len(self.cpd.active_rows) * len(self._levels), bool)
+
+    def derivatives(self, gradients: Sequence[np.ndarray]) -> np.ndarray:
+        """A cause that draws level d takes a link from level b to max(b, d)."""
+        cpd, network = self.cpd, self.network
+        leak, *links = (*gradients[:-1], cpd.by_state(gradients[-1]))
+        levels = np.arange(len(cpd.leak))
+        reached = np.maximum.outer(levels, levels)[:, None]
+        by_draw = (np.take_along_axis(link, reached, -1).sum(0) for link in links)
+        by_parent = dict(zip(chain_order(network, cpd.parents), by_draw))
+        causes = [(axis, term.states[0]) for axis, term in cpd.active_rows if axis is not None]
+        rows = np.array([cpd.leak, *(cpd.effects[axis][state] for axis, state in causes)])
+        gradient = np.array([leak, *(by_parent[axis][state] for axis, state in causes)])
+        return derivatives_in_rows(rows, gradient)[:, self._levels].ravel()
+
+    def described(self, index: int, derivative: float) -> Parameter:
+        cpd, network = self.cpd, self.network
+        row, place = divmod(index, len(self._levels))
+        (axis, term), level, child = cpd.active_rows[row], self._levels[place], cpd.children[0]
+        state = network.variables[child].states[-1 - level if cpd.is_reversed else level]
+        if axis is None:
+            return Parameter(child, state, {}, float(cpd.leak[level]), derivative, "leak")
+        given = {term.name: network.variables[term.name].states[term.states[0]]}
+        return Parameter(child, state, given, float(cpd.effects[axis][term.states[0], level]), derivative, "strength")
 
 
 def strongest_first(cpd: CPD) -> tuple[list[np.ndarray], np.ndarray] | None:

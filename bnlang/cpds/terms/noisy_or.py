@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bnlang.core.cpd import Context
+from bnlang.core import Network
 from bnlang.core.probabilities import check_probability
 from bnlang.core.variables import Variable
 from bnlang.core.written import Term
@@ -53,8 +53,8 @@ class NoisyOrCPD(NoisyMaxCPD):
     def _cell_of(row: np.ndarray, is_reversed: bool) -> float:
         return float(row[1])
 
-    def named_state(self, network: Context) -> str:
+    def named_state(self, network: Network) -> str:
         return network.variables[self.children[0]].states[not self.is_reversed]
 
-    def _shown_states(self, network: Context) -> Sequence[str]:
+    def _shown_states(self, network: Network) -> Sequence[str]:
         return [self.named_state(network)]

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bnlang.core.cpd import CPD, Context
+from bnlang.core import Network
+from bnlang.core.cpd import CPD
 from bnlang.core.variables import Variable
 from bnlang.core.written import Term
 from bnlang.cpds.terms.additive import DiscreteAdditiveCPD, check_sd, require_sd
@@ -24,10 +25,7 @@ class RankedCPD(DiscreteAdditiveCPD):
     own_rows = ("sd",)
     example_row = "{}: WEIGHT"
     term_noun = "weight"
-
-    @classmethod
-    def accepts(cls, children: Sequence[Variable], parent: Variable) -> bool:
-        return not parent.is_real
+    takes_real_parents = False
 
     @classmethod
     def check_header(cls, child: Variable, state: int | None) -> None:
@@ -55,17 +53,17 @@ class RankedCPD(DiscreteAdditiveCPD):
     def _weights(self) -> dict[str, Any]:
         return {term.name: term.value for term in self.terms if not term.is_own}
 
-    def addends(self, network: Context) -> dict[str, np.ndarray]:
+    def addends(self, network: Network) -> dict[str, np.ndarray]:
         weights = self._weights
         sizes = np.abs([weights[name] for name in self.parents])
         sizes /= sizes.max()  # so that their sum cannot overflow
         shares = zip(self.parents, sizes / sizes.sum())
         return {name: share * _ranks(network.variables[name], weights[name])[:, None] for name, share in shares}
 
-    def link(self, network: Context, sums: np.ndarray) -> np.ndarray:
+    def link(self, network: Network, sums: np.ndarray) -> np.ndarray:
         return _truncated_normal(sums, self.own("sd"), *network.shape(self.children))
 
-    def term_derivatives(self, network: Context, gradient: np.ndarray) -> np.ndarray:
+    def term_derivatives(self, network: Network, gradient: np.ndarray) -> np.ndarray:
         centres, sd, weights = self.all_sums(network), self.own("sd"), self._weights
 
         def slope(along_centre: float, along_sd: float) -> np.ndarray:

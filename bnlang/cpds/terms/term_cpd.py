@@ -9,11 +9,11 @@ from typing import ClassVar, cast
 import numpy as np
 
 from bnlang.core import CPD, Network, UnlearnedCPD, Variable
-from bnlang.core.cpd import Cases, Context
+from bnlang.core.cpd import Cases, check_parent
 from bnlang.core.estimators import S
 from bnlang.core.regression import RegressionEstimator
-from bnlang.core.written import LEARNED_FROM, Term
-from bnlang.errors import BnError, clipped, counted, stated
+from bnlang.core.written import LEARNED_FROM, Term, TermRows
+from bnlang.errors import clipped, counted, stated
 
 _LEAST_PRECISION = 0.01  # of a log-odds about which neither the data nor the prior says anything
 
@@ -25,6 +25,7 @@ class TermCPD(CPD):
     The checker resolves the names and numbers in the rows, and places any `BnError` that these methods raise.
     """
 
+    own_rows: ClassVar[tuple[str, ...]] = ()  # the names of its rows that are about no parent, such as `leak`
     example_row: ClassVar[str]  # for advice, with {} for a parent's name
     has_distributions: ClassVar[bool] = False  # whether each cell is a distribution over the child's states
     terms_add: ClassVar[bool] = False  # whether every matching row counts. If not, a state's first row wins
@@ -46,17 +47,6 @@ class TermCPD(CPD):
         """The inverse of `rows`. Each parent has a term."""
         raise NotImplementedError
 
-    @classmethod
-    def check_parent(cls, children: Sequence[Variable], parent: Variable) -> None:
-        if not cls.accepts(children, parent):
-            name = clipped(parent.name)
-            mend = f"declare `var {name} in bins [CUT, ...]`, or use `logistic`"
-            raise BnError(f"the parents in a {cls.keyword} table are discrete, and {name} is real", mend)
-
-    @classmethod
-    def accepts(cls, children: Sequence[Variable], parent: Variable) -> bool:
-        return not parent.is_real
-
     @property
     def is_learnable(self) -> bool:
         return self.learned_from is not None and super().is_learnable
@@ -74,17 +64,19 @@ class TermCPD(CPD):
     def estimator(self) -> type[TermEstimator] | None:
         return self.learner()
 
-    def rows(self, network: Context) -> list[Term]:
+    def rows(self, network: Network) -> list[Term]:
         raise NotImplementedError
 
-    def written(self, network: Context) -> list[Term]:
+    def written(self, network: Network) -> TermRows:
         learned = [] if self.learned_from is None else [Term(LEARNED_FROM, [], self.learned_from, is_own=True)]
-        return self.rows(network) + learned
+        return TermRows(self.rows(network) + learned, (*self.own_rows, LEARNED_FROM))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TermRequest(UnlearnedCPD):
     """`P(x | a, b) KEYWORD = ?`."""
+
+    takes_real_parents = True  # its estimator asks the kind
 
     requested: type[TermCPD]
     label: str | None = None  # of the state that the header names
@@ -93,12 +85,7 @@ class TermRequest(UnlearnedCPD):
     def keyword(self) -> str:  # type: ignore[override]
         return self.requested.keyword
 
-    @classmethod
-    def accepts(cls, children: Sequence[Variable], parent: Variable) -> bool:
-        """Its estimator asks the kind."""
-        return True
-
-    def named_state(self, network: Context) -> str | None:
+    def named_state(self, network: Network) -> str | None:
         return self.label
 
     @property
@@ -119,7 +106,7 @@ class TermEstimator(RegressionEstimator[S]):
         if all(variable.has_domain for variable in (*self.parents, self.child)):
             self.kind.check_header(self.child, self.state)
             for parent in self.parents:
-                self.kind.check_parent([self.child], parent)
+                check_parent(self.kind, [self.child], parent)
 
     @property
     def state(self) -> int | None:
@@ -137,7 +124,7 @@ def described(child: Variable) -> str:
     return f"{clipped(child.name)} {'is real' if child.is_real else 'has ' + counted(len(child.states), 'state')}"
 
 
-def term_label(network: Context, term: Term) -> str:
+def term_label(network: Network, term: Term) -> str:
     """A row's key, for a reader."""
     if term.region is not None:
         return term.region.text(term.name)
@@ -149,7 +136,7 @@ def term_label(network: Context, term: Term) -> str:
     return f'"{term.name}"' if term.name in ("intercept", "sd", "leak") and not term.is_own else term.name
 
 
-def chain_order(network: Context, inputs: Sequence[str]) -> list[int]:
+def chain_order(network: Network, inputs: Sequence[str]) -> list[int]:
     """The indices of the inputs, in the order declared.
 
     When all chains take their inputs in one order, k chains over the same inputs need a table of only 2^k cells.
@@ -158,7 +145,7 @@ def chain_order(network: Context, inputs: Sequence[str]) -> list[int]:
     return sorted(range(len(inputs)), key=lambda index: positions[inputs[index]])
 
 
-def chain_links(network: Context, child: str, helpers: int) -> list[str]:
+def chain_links(network: Network, child: str, helpers: int) -> list[str]:
     """Names for this many helper variables, which no variable of the network has, and then the child's."""
     stem = f"{child}'"
     while any(f"{stem}{link}" in network.variables for link in range(helpers)):

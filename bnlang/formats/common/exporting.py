@@ -175,7 +175,6 @@ def _report_omissions(network: Network, writer: Writer) -> None:
         )
     if network.losses:
         notes.warning(f"{title} has no loss blocks, so these are left out: {listing(network.losses)}")
-    if expanded := [
-        name for name in network.variables if not (tables[name].is_full_table or _is_kept(tables[name], writer))
-    ]:
+    plain = (name for name in network.variables if not _is_kept(tables[name], writer))
+    if expanded := [name for name in plain if tables[name].cases or tables[name].listing(network)]:
         notes.info(f"these are written as full tables of probabilities: {listing(expanded)}")

@@ -96,8 +96,8 @@ def _parts(engine: Engine, real: str, all_cells: Columns, rows: np.ndarray) -> P
         return
     cpd = lowered.reals[real]
     is_given = owners == real and all(one in cells and not gaps[one].any() for one in lowered.parents[real])
-    if is_given and (found := cpd.normal_given(lowered.network, lowered.inputs(cpd, cells))):
-        yield normal(*found)
+    if is_given and (mean_and_sd := cpd.closed_form.mean_and_sd):
+        yield normal(*mean_and_sd(lowered.network, lowered.inputs(cpd, cells)))
         return
     try:
         batch = _SwitchBatch(engine, owners, cells, pattern, real, len(rows))

@@ -29,7 +29,7 @@ def without_reals(
         (name, *others), unknown = cpd.children, [one for one in cpd.real_parents if one not in observed]
         if cpd.is_linear_gaussian:
             normals |= dict.fromkeys(cpd.children, cpd)
-        elif name in observed and not unknown and not others and cpd.has_density:
+        elif cpd.is_real and name in observed and not unknown and not others and cpd.closed_form.has_density:
             engine.policy.check_memory(np.prod(shape := network.shape(cpd.discrete_parents), dtype=float))
             logs = cpd.log_density(network, {**grid(cpd.discrete_parents, shape), **observed}, observed[name])
             scaled = np.exp(logs - np.nan_to_num(logs.max()))

@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple, cast
 
 from bnlang.core import CPD, Kind, Variable
+from bnlang.core.cpd import check_parent
 from bnlang.core.graph import Cycle, topological_order
 from bnlang.core.plates import Plate
 from bnlang.core.variables import check_state_count, check_text_edge
@@ -148,12 +149,9 @@ class Declarations:
                 continue
             if child not in tabled and child not in self.earlier.tables:  # learning picks a kind that suits the edges
                 continue
-            check_parent, children = (
-                (kinds.get(child) or self.earlier.tables.get(child, CPD)).check_parent,
-                [self.variable(child)],
-            )
+            kind, children = kinds.get(child) or self.earlier.tables.get(child, CPD), [self.variable(child)]
             for parent, span in parents.items():
-                self.source.attempt(span, check_parent, children, self.variable(parent))
+                self.source.attempt(span, check_parent, kind, children, self.variable(parent))
         self._check_spelling(tabled)
 
     def variable(self, name: str) -> Variable:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlang.core import CPD, Loss, UnlearnedCPD, Variable
-from bnlang.core.cpd import Origin
+from bnlang.core.cpd import Origin, accepts, check_parent
 from bnlang.core.probabilities import check_table_size
 from bnlang.cpds import TermCPD
 from bnlang.cpds.formulas.decomposition import SMALL
@@ -39,6 +39,7 @@ class _Read(NamedTuple):
     defined: Defined
     words: list[Word]  # as `shape_of` gives them
     used: frozenset[str]  # the constants that it names
+    is_small: bool  # and discrete, so that it is a full table, which holds no trace of its variables
 
 
 class TableReader:
@@ -76,7 +77,7 @@ class TableReader:
         shape, words = shape_of(statement, child, self.scope.variables, self._by_domain)
         first = self._shapes.get(shape)
         is_same_statement = first is not None and first.words[0].start == statement.name.start
-        if first and (is_same_statement or first.defined.cpd.is_full_table):
+        if first and (is_same_statement or first.is_small):
             defined, used = first.defined.renamed(dict(zip((word.text for word in first.words), words))), first.used
         else:
             constants = NotingConstants(self.scope.constants, statement.bound or {})
@@ -87,7 +88,8 @@ class TableReader:
             reread = partial(_reread_definition, self.source, self.scope, statement, defined.variable)
             origin = Origin(self.source.written(statement), used, reread, True, not child.has_domain)
             defined = defined._replace(cpd=replace(defined.cpd, origin=origin))
-            self._shapes[shape] = _Read(defined, words, used)
+            sizes = [len(self.scope.variables[name].states) for name in defined.cpd.parents]
+            self._shapes[shape] = _Read(defined, words, used, not defined.cpd.is_real and 0 < math.prod(sizes) <= SMALL)
         return defined
 
     @cached_property
@@ -141,7 +143,7 @@ class TableReader:
             raise AlreadyReported  # with the edges
         if child.is_text and len(children) == 1:
             return partial(self._words, header, parents)
-        if not all(kind.accepts([child], parent) for parent in parents):
+        if not all(accepts(kind, [child], parent) for parent in parents):
             raise AlreadyReported  # with the edges
         self._check_joint(header)
         if issubclass(kind, TermCPD):
@@ -170,7 +172,7 @@ class TableReader:
                 cause = f"a joint table is for real variables, and {shown(word.text)} is discrete"
                 raise SourceError(word, cause, "write a table for each, with the earlier ones as parents")
         for word in header.parents:
-            at(word, CPD.check_parent, children, self.scope.variable(word))
+            at(word, check_parent, CPD, children, self.scope.variable(word))
 
     def _unlearned(self, header: Header) -> CPD:
         if header.table.fixed:

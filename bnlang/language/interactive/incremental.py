@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from bnlang.core import CPD, Loss, Network, UnlearnedCPD, Variable
+from bnlang.core.cpd import check_parent
 from bnlang.core.graph import reachable
 from bnlang.language.calls import Registry
 from bnlang.language.checker.declarations import Earlier, break_cycles
@@ -212,8 +213,8 @@ class NetworkBuilder:
         edges = [(parent, name) for parent in self.parents[name]] + [(name, child) for child in self._children_of(name)]
         for parent, child in edges:
             if child in self.tables and parent not in found.parents.get(child, ()):  # the checker has seen to these
-                check_parent = self.tables[child].check_parent
-                source.attempt(found.places[name], check_parent, [self.variables[child]], self.variables[parent])
+                cpd, children = self.tables[child], [self.variables[child]]
+                source.attempt(found.places[name], check_parent, cpd, children, self.variables[parent])
 
 
 def _cells(tables: Mapping[str, CPD]) -> int:

@@ -265,7 +265,7 @@ class _Splice:
             }.values()
             kept = (table for table in distinct if table.role != "decision")  # which has no table
             self.replace(statement, [line for table in kept for line in table_lines(self.new, table)])
-        elif not (old.is_full_table or old.is_real or isinstance(statement, Definition)):
+        elif old.cases and not old.is_real:
             notes = fresh_notes(self.source, self._to_line_end(statement), old.cells, self.new.prior)
             self.edits += [(*span, note) for span, note in notes]
 

@@ -12,7 +12,7 @@ import numpy as np
 from bnlang.core import CPD, Loss, Network, Prior, Variable
 from bnlang.core.labels import number_label
 from bnlang.core.probabilities import NO_PRIOR
-from bnlang.core.written import LEARNED_FROM, Amounts, Argument, DiscreteRows, DistributionRows, Linear, Term, WordRows
+from bnlang.core.written import Amounts, Argument, DiscreteRows, DistributionRows, Linear, Term, WordRows
 from bnlang.language.printer.lines import WIDTH, Line, block, numbers, wrapped, written_name
 from bnlang.language.spelling import spell, spell_name
 
@@ -39,8 +39,8 @@ def table_lines(network: Network, cpd: CPD) -> list[Line]:
     if isinstance(rows, DistributionRows):
         indent = "  " if parents else ""
         return _every_row(header, parents, [Line(_call(rows.name, one, indent)) for one in rows.arguments])
-    keys = [_term_key(network, term, cpd.own_rows) for term in rows]
-    return block(header, keys, (Line(_argument(term.value)) for term in rows))
+    keys = [_term_key(network, term, rows.own_rows) for term in rows.terms]
+    return block(header, keys, (Line(_argument(term.value)) for term in rows.terms))
 
 
 def loss_lines(name: str, loss: Loss) -> list[Line]:
@@ -158,6 +158,6 @@ def _term_key(network: Network, term: Term, own_rows: Sequence[str]) -> str:
     if term.region is not None:
         return term.region.text(name)
     if not term.states:
-        return f'"{name}"' if name in (*own_rows, LEARNED_FROM) and not term.is_own else name
+        return f'"{name}"' if name in own_rows and not term.is_own else name
     states = [spell(network.variables[term.name].states[index]) for index in term.states]
     return f"{name}={states[0]}" if len(states) == 1 else f"{name} in {{{', '.join(states)}}}"

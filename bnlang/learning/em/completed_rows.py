@@ -89,7 +89,7 @@ def _drawn(
         return mean + _WIDER * sd * noise, -0.5 * noise**2 - np.log(_WIDER * sd)
     if cpd.is_real:  # its CPD is not learned, so its density is the same in the proposal and in the network
         values = cpd.draw(network, given, uniforms)
-        return values, cpd.log_density(network, given, values) if cpd.has_density else 0.0
+        return values, cpd.log_density(network, given, values) if cpd.closed_form.has_density else 0.0
     table = np.broadcast_to(cpd.probabilities_given(network, given), (count, len(network.variables[name].states)))
     states = (table[:, :-1].cumsum(1) < uniforms[:, :1]).sum(1)
     return states, np.log(table[np.arange(count), states])
@@ -106,11 +106,7 @@ def log_probabilities(network: Network, columns: Columns) -> np.ndarray:
         if cpd.is_linear_gaussian:
             mean, sd = _normal(network, cpd, name, given)
             total[seen] -= 0.5 * ((values - mean) / sd) ** 2 + np.log(sd)
-        elif not cpd.is_real:
-            table = cpd.probabilities_given(network, given)
-            with np.errstate(divide="ignore"):
-                total[seen] += np.log(table[values] if table.ndim == 1 else table[np.arange(len(values)), values])
-        elif cpd.has_density:
+        elif cpd.closed_form.has_density:
             total[seen] += cpd.log_density(network, given, values)
     return total
 

@@ -11,6 +11,7 @@ from itertools import pairwise, permutations, product
 import numpy as np
 
 from bnlang.core import CPD, Kind, Network, Variable
+from bnlang.core.cpd import accepts
 from bnlang.core.labels import name_text
 from bnlang.core.probabilities import MAX_PARENTS
 from bnlang.errors import BnError, Problem, as_given, clipped, listing, suggestion
@@ -66,7 +67,7 @@ class Constraints:
         """Whether this edge may be added, cycles and the number of parents aside."""
         is_open = child.name not in self.closed and not self.forbids(parent.name, child.name)
         is_logistic = not child.is_real and child.name in self._real  # by a real parent; no score is for that
-        return is_open and not is_logistic and CPD.accepts([child], parent) and not parent.is_text
+        return is_open and not is_logistic and accepts(CPD, [child], parent) and not parent.is_text
 
     def search_space(self, network: Network) -> SearchSpace:
         """The graphs that keep this network's edges and add any that `allows`."""
