@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+import pickle
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from bnlang.core import CPD, Network
+from bnlang.core.expressions import variables_in
+from bnlang.core.findings import Temporary
+from bnlang.core.graph import reachable
 from bnlang.core.plates import split_member
 from bnlang.core.unrolling import extended
 from bnlang.errors import BnError, ImpossibleEvidence, TooLarge
 from bnlang.inference import Engine
 from bnlang.language import Unrolled, read_query
+from bnlang.language.calls import CheckedFormula
 from bnlang.queries import REGISTRY
 from bnlang.queries.common.dispatch import answer
 from bnlang.queries.common.query import Quantity, Query
 from bnlang.queries.marginals import MarginalsQuery
-from bnlang.render.show import declaration
+from bnlang.render.show import cpd_fields, declaration
 from bnlang.render.table_diff import ROUNDING, TableChange, table_changes, told_apart
 from bnlang.results import Result, digits
 from bnlang.results.blocks import MOST_RANKED, Block, conditional, left_off
@@ -84,9 +89,13 @@ def compare(old: Engine, new: Engine, asked: Iterable[str]) -> Changes:
     variables, edges, statements = (
         _edits(parts(old.network), parts(new.network)) for parts in (_variables, _edges, _statements)
     )
+    reached = _reached(old.network, new.network)
+    # A query may name a constant itself, or a step beyond those that the network holds.
+    if old.network.constants == new.network.constants and len(reached) < len(new.network.variables):
+        queries = [(before, after) for before, after in queries if _may_move(after, reached)]
     moves = _ranked(_move(before.text, _quantities(old, before), _quantities(new, after)) for before, after in queries)
     tables = table_changes(old.network, new.network)
-    return Changes(variables, edges, statements, tables, _marginal_moves(old, new), moves)
+    return Changes(variables, edges, statements, tables, _marginal_moves(old, new, reached), moves)
 
 
 # Structure: lines of text, each under a key that matches it with the other network's
@@ -153,21 +162,49 @@ def _edits_block(title: str, edits: list[Edit]) -> Block:
 # Answers
 
 
-def _marginal_moves(old: Engine, new: Engine) -> list[Move]:
+def _reached(old: Network, new: Network) -> set[str]:
+    """The variables at or below a change. Answers about others are not worked out, as estimates are slow and noisy."""
+    if any(side.decisions or side.hidden or side.has_time for side in (old, new)):  # their answers lean on far more
+        return set(new.variables)
+    kept = (name for name in new.variables if name in old.variables)
+    same = {name for name in kept if _definition(old, name) == _definition(new, name)}
+    return set(reachable(new.children, new.variables.keys() - same))
+
+
+def _definition(network: Network, name: str) -> object:
+    cpd = network.cpd(name)
+    constants = {one: network.constants[one] for one in cpd.origin.constants} if cpd.origin else {}
+    numbers = pickle.dumps([cpd_fields(network, cpd), network.losses.get(name)])  # as they hold arrays
+    return network.variables[name], cpd.parents, constants, numbers
+
+
+def _may_move(query: Query, reached: Set[str]) -> bool:
+    """P, E, sd and decide rest only on the ancestors of the variables that they name."""
+    call = query.written
+    if isinstance(call, str) or call.is_starred or not query.has_interval:
+        return True
+    parts = [part for one in call.asked if isinstance(one, CheckedFormula) for part in one.queries.values()]
+    names = [*query.asked, *call.given, *(finding.variable for finding in call.evidence)]
+    names += [name for one in call.asked if isinstance(one, CheckedFormula) for name in variables_in(one.expression)]
+    names += [parent for name in names if isinstance(name, Temporary) for parent in variables_in(name.formula)]
+    return not reached.isdisjoint(names) or any(_may_move(part, reached) for part in parts)
+
+
+def _marginal_moves(old: Engine, new: Engine, reached: Set[str]) -> list[Move]:
     if old.network.missing_tables or new.network.missing_tables:
         notes.info("marginals are not compared, as tables are missing")
         return []
+    if not (names := tuple(name for name in old.network.variables if name in reached)):
+        return []
     try:
-        before, after = (answer(side, MarginalsQuery("P(*)")) for side in (old, new))
+        before, after = (answer(side, MarginalsQuery("P(*)", among=names)) for side in (old, new))
     except TooLarge as error:
         notes.warning("marginals are not compared: %s", error.problems[0].cause)
         return []
     if before.effective_samples or after.effective_samples:
         notes.info(f"some answers are estimates, and a move of less than {_NOISE} standard errors is left out")
     return _ranked(
-        _move(f"P({name})", before[name].quantities(), after[name].quantities())
-        for name in before
-        if name in new.network.variables
+        _move(f"P({name})", before[name].quantities(), after[name].quantities()) for name in before if name in after
     )
 
 

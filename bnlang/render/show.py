@@ -29,7 +29,7 @@ class ShownTables(Result):
 
     def fields(self) -> dict[str, Any]:
         return _summary(self.network) | {
-            "tables": [_cpd_fields(self.network, cpd) for cpd in self.cpds],
+            "tables": [cpd_fields(self.network, cpd) for cpd in self.cpds],
             **present(constants=dict(self.network.constants) or None),
             "losses": {name: dict(zip(loss.actions, loss.costs)) for name, loss in self.losses.items()},
         }
@@ -115,7 +115,7 @@ def declaration(variable: Variable) -> str:
     return f"{variable.name}, with states yet to be learned"
 
 
-def _cpd_fields(network: Network, cpd: CPD) -> dict[str, Any]:
+def cpd_fields(network: Network, cpd: CPD) -> dict[str, Any]:
     network, cpd = network.written_family(cpd) if network.plates else (network, cpd)
     variables = cpd.parents + cpd.children
     states = [network.variables[name].states for name in variables]

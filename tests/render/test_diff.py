@@ -92,3 +92,30 @@ def test_a_rare_event_moves_however_rare_it_is():
     moved = {move.query: (move.old, move.new) for move in old.diff(new).queries}
     assert moved["P(a=n)"] == pytest.approx((1e-200, 1e-190), rel=1e-9, abs=0)
     assert moved["P(a=n, b=n)"] == pytest.approx((-400 * math.log(10), -380 * math.log(10)))
+
+
+@pytest.mark.parametrize(
+    ("query", "moves"),
+    [
+        ("P(b)", True),
+        ("P(a | b=y)", True),
+        ("P(a=y | b)", True),
+        ("P(c=y or b=y)", True),
+        ("P(a | b=y or c=y)", True),
+        ("E(c=y and b=y)", True),
+        ("P(a=y) - 2*P(b=y | do(a))", True),
+        ("P(a=y) - P(c=y)", False),
+        ("E(x | a)", False),
+    ],
+)
+def test_only_what_a_change_can_reach_is_worked_out(query, moves, monkeypatch):
+    text = "var a, b, c in {n, y}\nP(a=y) = 0.3\nP(c=y) = 0.4\nP(b=y | a) = 0.2 if a=n else 0.7\n"
+    text += f"x := gamma(shape=2, scale=1)*uniform(min=0, max=1) + (a=y)\n{query}"
+    monkeypatch.setattr("bnlang.inference.sampling.estimation.estimate", None)  # only x needs samples
+    found = bnlang.loads(text).diff(bnlang.loads(text.replace("0.7", "0.8")))
+    assert [move.query for move in found.marginals] == ["P(b)"] and len(found.queries) == moves
+
+
+def test_a_query_about_a_late_step_is_followed():
+    found = diff("umbrella.bn", ("0.7", "0.6"), more="P(rain[40])")
+    assert "P(rain[40])" in [move.query for move in found.queries]
