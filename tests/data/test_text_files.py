@@ -530,6 +530,8 @@ def test_arff(saved, name):
     ("text", "message"),
     [
         (ARFF + "sunny,1\n", "row 14: it has 2 cells"),
+        (ARFF + "sunny,1,yes,{5}\n", "row 14: it ends in an instance weight"),
+        (ARFF + "{1 2}, {0.5} % sparse\n", "(?s)instance weight.*--weight"),
         (ARFF + "{7 1}\n", "row 14: 7 1 is not an attribute's index"),
         (ARFF.replace("NUMERIC", "relational"), "row 4: cannot read this as ARFF"),
         (ARFF.partition("@DATA")[0], "no @data line"),

@@ -17,6 +17,7 @@ _VALUE = re.compile(rf"""\s*+((?:\d+\s+)?(?:{_QUOTED})(?=\s*(?:,|$))|[^,]*)\s*+,
 _ATTRIBUTE = re.compile(
     rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|(?:numeric|real|integer|string|date)\b.*)", re.I
 )
+_INSTANCE_WEIGHT = re.compile(r"[,}\s]\{\s*+[-+.\deE]++\s*+\}$")  # as in `sunny, 3, {0.5}`
 _NEEDS_REWRITING = re.compile(r"""['"%{]""")
 
 
@@ -60,7 +61,10 @@ class Arff(Delimited):
         for number, line in lines:
             if not _NEEDS_REWRITING.search(line):
                 yield line
-            elif (line := _uncommented(line)).startswith("{"):
+            elif _INSTANCE_WEIGHT.search(line := _uncommented(line)):
+                mend = "make the weights a numeric attribute, written without braces, and name it with --weight"
+                raise RowNumbers(text.name, number).error(0, "it ends in an instance weight, which is not read", mend)
+            elif line.startswith("{"):
                 yield _row(_dense(line, zeros, RowNumbers(text.name, number)))
             else:
                 yield line and _row([*map(_unquoted, _values(line))])
