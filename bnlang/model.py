@@ -416,9 +416,9 @@ class Model(Queryable):
         return f"<bnlang.Model{f' {self.name}' if self.name else ''}: {len(self.variables)} variables, {edges} edges>"
 
     def _repr_svg_(self) -> str | None:
-        from bnlang.render.drawing import NoGraphviz, to_svg
+        from bnlang.render.drawing import NoGraphviz
 
         with suppress(NoGraphviz):  # then the notebook shows the `repr`
-            if len(self.variables) <= _MOST_SHOWN:
-                return to_svg(self.network, confidence=self.confidence)
+            if len(self.variables) <= _MOST_SHOWN and (picture := self.draw()):
+                return picture.svg
         return None

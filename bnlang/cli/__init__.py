@@ -78,4 +78,4 @@ def _dispatch(arguments: Sequence[str]) -> int:
     from bnlang.cli import commands
 
     with console.printing_notes(quiet=options.pop("quiet", False)):
-        return getattr(commands, name)(console.Printer(options.pop("json", False)), **options) or 0
+        return commands.run(name, options)

@@ -23,16 +23,26 @@ if TYPE_CHECKING:
 STREAM = "-"
 
 
+def run(name: str, options: dict[str, Any]) -> int:
+    """An output is checked first, so that long work is not lost at its end."""
+    if (output := options.get("output", STREAM)) != STREAM:
+        # What `learn` reads may be its output too: saving refuses if that loses written numbers.
+        models = [options.get("start"), None if name == "learn" else options.get("model")]
+        _check_output(output, [*filter(None, models), *options.get("data", ())])
+        if name in ("learn", "discover", "convert"):
+            formats.check_writable(output)
+    return globals()[name](Printer(options.pop("json", False)), **options) or 0
+
+
 def query(printer: Printer, model: str, queries: Sequence[str], output: str | None = None, **options: Any) -> None:
     if model.endswith(")") and not os.path.exists(model):
         raise BnError("the model comes before the queries", f"bnlang query MODEL {_quoted(model)}")
     if output is not None:
         from bnlang.results.pictures import charts, figure, picture_format
 
-        _check_output(output, [model, *options.get("data", ())])
         picture_format(output, figure.FORMATS)
     sweep = options.pop("set") if len(options.get("set", ())) > 1 else []
-    loaded = _load(model, options, is_shared="data" in options)
+    loaded = _load(model, options)
     if "data" in options:  # opened once for all the queries, as it may be standard input
         reading: dict[str, Any] = {name: options[name] for name in ("sheet", "encoding", "columns") if name in options}
         options["data"] = arguments.source(options["data"], reading)
@@ -166,48 +176,41 @@ def show(printer: Printer, model: str, variables: Sequence[str], **options: Any)
     printer.result(_load(model, options).show(*variables))
 
 
-def learn(printer: Printer, model: str, data: list[str], output: str = STREAM, **options: Any) -> None:
-    _check_model_output(output, data)  # MODEL may be the output: saving refuses if that loses written numbers
+def learn(printer: Printer, model: str, output: str = STREAM, **options: Any) -> None:
     in_place = options.get("update") and files.same_file(model, output)
     with files.locked(output) if in_place else nullcontext():  # from loading to saving, so that updates take turns
-        _write_model(printer, _load(model, options, is_shared=True).learn(data, **options), output)
+        _write_model(printer, _load(model, options).learn(**options), output)
 
 
-def discover(printer: Printer, data: list[str], output: str = STREAM, **options: Any) -> None:
-    _check_model_output(output, [*data, *filter(None, [options.get("start")])])
+def discover(printer: Printer, output: str = STREAM, **options: Any) -> None:
     if "set" in options:
         if "start" not in options:
             raise BnError("--set changes a constant of a model", "name one with --start")
-        options["start"] = _load(options["start"], options, is_shared=True)
-    _write_model(printer, constructors.discover(data, **options), output)
+        options["start"] = _load(options["start"], options)
+    _write_model(printer, constructors.discover(**options), output)
 
 
-def predict(printer: Printer, model: str, data: list[str], target: str, output: str = STREAM, **options: Any) -> None:
-    _check_output(output, [model, *data])
-    _write_rows(printer, _load(model, options, is_shared=True).predictions(data, target, **options), output)
+def predict(printer: Printer, model: str, output: str = STREAM, **options: Any) -> None:
+    _write_rows(printer, _load(model, options).predictions(**options), output)
 
 
-def impute(printer: Printer, model: str, data: list[str], output: str = STREAM, **options: Any) -> None:
-    _check_output(output, [model, *data])
-    _write_rows(printer, _load(model, options, is_shared=True).imputations(data, **options), output)
+def impute(printer: Printer, model: str, output: str = STREAM, **options: Any) -> None:
+    _write_rows(printer, _load(model, options).imputations(**options), output)
 
 
-def score(printer: Printer, model: str, data: list[str], output: str = STREAM, **options: Any) -> None:
-    _check_output(output, [model, *data])
-    _write_rows(printer, _load(model, options, is_shared=True).scores(data, **options), output)
+def score(printer: Printer, model: str, output: str = STREAM, **options: Any) -> None:
+    _write_rows(printer, _load(model, options).scores(**options), output)
 
 
-def evaluate(printer: Printer, model: str, data: list[str], target: str, **options: Any) -> None:
-    printer.result(_load(model, options, is_shared=True).evaluate(data, target, **options))
+def evaluate(printer: Printer, model: str, **options: Any) -> None:
+    printer.result(_load(model, options).evaluate(**options))
 
 
-def sample(printer: Printer, model: str, n: int, output: str = STREAM, **options: Any) -> None:
-    _check_output(output, [model])
-    _write_rows(printer, _load(model, options).samples(n, **options), output)
+def sample(printer: Printer, model: str, output: str = STREAM, **options: Any) -> None:
+    _write_rows(printer, _load(model, options).samples(**options), output)
 
 
 def draw(printer: Printer, model: str, output: str, **options: Any) -> None:
-    _check_output(output, [model])
     _load(model, options).draw(output, **options)
     _announce(printer, output)
 
@@ -222,7 +225,6 @@ def view(
 ) -> None:
     """Without an output, it serves until it is interrupted."""
     if output is not None:
-        _check_output(output, [model])
         _load(model, options).view(output, port=port)
         _announce(printer, output)
         return
@@ -245,13 +247,11 @@ def view(
 
 
 def plot(printer: Printer, model: str, target: str, output: str, **options: Any) -> None:
-    _check_output(output, [model, *options.get("data", ())])
-    _load(model, options, is_shared="data" in options).plot(target, output, **options)
+    _load(model, options).plot(target, output, **options)
     _announce(printer, output)
 
 
 def convert(printer: Printer, model: str, output: str, **options: Any) -> None:
-    _check_model_output(output, [model])
     _write_model(printer, _load(model, options), output)
 
 
@@ -285,6 +285,7 @@ def _file(path: str) -> str:
 
 def _load(path: str | None, options: dict[str, Any], is_shared: bool = False) -> Model:
     """Load a model, and remove the options that this uses up. An encoding that `is_shared` with other files stays."""
+    is_shared = is_shared or "data" in options
     encoding = options.get("encoding") if is_shared else options.pop("encoding", None)
     model = constructors.loads("") if path is None else constructors.read_model(path, encoding, is_shared=is_shared)
     model = model.set(**options.pop("set")[0]) if "set" in options else model
@@ -300,9 +301,6 @@ def _quoted(argument: str) -> str:
 
 
 def _check_output(output: str, inputs: Iterable[str]) -> None:
-    """Check that the output can be written, so that long work is not lost at its end."""
-    if output == STREAM:
-        return
     files.protect_inputs(output, map(_file, inputs))
     folder = os.path.dirname(output) or os.curdir
     if os.path.isdir(output) or not os.path.basename(output):
@@ -311,12 +309,6 @@ def _check_output(output: str, inputs: Iterable[str]) -> None:
         raise BnError(f"cannot write this file: there is no folder {folder}", "make it first", Place(output))
     if not os.access(output if os.path.exists(output) else folder, os.W_OK):
         raise BnError("cannot write this file: permission denied", place=Place(output))
-
-
-def _check_model_output(output: str, inputs: Iterable[str]) -> None:
-    _check_output(output, inputs)
-    if output != STREAM:
-        formats.check_writable(output)
 
 
 def _write_model(printer: Printer, model: Model, output: str) -> None:

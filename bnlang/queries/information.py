@@ -65,9 +65,8 @@ class InformationQuery(Query):
             spread = math.sqrt(seen @ (ratios - bits[other]) ** 2 / found.effective)
             errors[other] = spread + joint.size / found.effective
         ranked = dict(sorted(bits.items(), key=lambda pair: -pair[1]))
-        return Information(ranked, float(_entropy_terms(found.sums[0].means).sum()), errors).estimated_from(
-            found.effective
-        )
+        entropy = float(_entropy_terms(found.sums[0].means).sum())
+        return Information(ranked, entropy, errors).estimated_from(found.effective)
 
     def _others(self, engine: Engine) -> list[str]:
         variables = engine.network.variables

@@ -13,7 +13,6 @@ from bnlang.core import Network
 from bnlang.render.drawing import layout
 
 _INCH = 72  # pixels
-_MOST_IN_LAYERS = 3_000  # cards and arrows: beyond it `dot` can take minutes
 _MOST_POLISHED = 300  # cards and arrows: beyond it `dot` is told to settle for less
 _SCREEN = 1.5  # the usual width of the page's drawing, over its height
 
@@ -47,10 +46,7 @@ def _laid_out(sizes: tuple[Point, ...], edges: _Groups, columns: _Groups, direct
         graph.node(str(index), width=str(width / _INCH), height=str(height / _INCH))
     graph.edges((str(parent), str(child)) for parent, child in edges)
     graph.body += [f"{{rank=same; {' '.join(map(str, column))}}}\n" for column in columns]
-    if len(graph.body) > _MOST_IN_LAYERS:
-        graph.engine = "sfdp"
-        graph.attr(overlap="scale")
-    elif len(graph.body) > _MOST_POLISHED:
+    if len(graph.body) > _MOST_POLISHED:
         graph.attr(nslimit="2", mclimit="0.3")
     (_, _, *whole), *lines = map(str.split, layout.render(graph, "plain").decode().replace("\\\n", "").splitlines())
     size = float(whole[0]) * _INCH, float(whole[1]) * _INCH

@@ -180,3 +180,8 @@ def test_show_resolves_counts_and_knows_every_kind_of_table():
     assert [table["kind"] for table in tables] == ["discrete", "noisy_or", "normal", "normal", "missing"]
     assert tables[0]["values"] == pytest.approx([0.2, 0.8])
     assert words(SPRINKLER.show("wet"))[:3] == ["3 variables, 2 edges, 7 free parameters", "", "P(wet | rain)"]
+
+
+def test_an_impossible_row_hides_no_error_of_another():
+    model = bnlang.loads("var a, b, c in {n, y}\nP(a) = n\nP(b) = [0.5, 0.5]\nP(c) = [0.5, 0.5]")
+    assert str(model.query("P(b, c | a)", samples=100)).count("±") == 4

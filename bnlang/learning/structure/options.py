@@ -43,9 +43,8 @@ class Search(NamedTuple):
             raise BnError(f"the method {method} builds a classifier, so it needs a target", "name one with --target")
         most, level = self.max_parents, self.level
         for name, count, least in (("max_parents", most, 0), ("bootstrap", self.bootstrap, 1)):
-            if count is not None and (
-                isinstance(count, bool) or not isinstance(count, Integral) or not least <= count < 2**63
-            ):
+            is_whole = isinstance(count, Integral) and not isinstance(count, bool)
+            if count is not None and not (is_whole and least <= count < 2**63):
                 raise BnError(f"{name} must be a whole number, {least} or more, not {as_given(count)}")
         if self.bootstrap and method in ("naive", "normal", "auto"):
             cause = f"--bootstrap says how sure a search is of each edge, and the method {method} builds a classifier"

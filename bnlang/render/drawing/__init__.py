@@ -4,7 +4,7 @@
 """
 
 from bnlang.render.drawing.cards import Notation
-from bnlang.render.drawing.dot import draw, to_svg
+from bnlang.render.drawing.dot import draw
 from bnlang.render.drawing.layout import NoGraphviz
 
-__all__ = ["NoGraphviz", "Notation", "draw", "to_svg"]
+__all__ = ["NoGraphviz", "Notation", "draw"]

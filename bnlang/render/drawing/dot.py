@@ -37,7 +37,6 @@ MOST_TABLES = 3  # on the card of an indexed variable
 DOWNWARDS = {"rankdir": "TB", "nodesep": "0.3", "ranksep": "0.45"}
 RIGHTWARDS = {"rankdir": "LR", "nodesep": "0.25", "ranksep": "0.5"}
 SIDEWAYS = {"rankdir": "LR", "nodesep": "0.1", "ranksep": "2"}
-MOST_IN_LAYERS = 3_000  # nodes and edges: beyond it `dot` can take minutes, so the force layout `sfdp` is used
 MOST_DRAWN = 50_000
 
 
@@ -46,10 +45,6 @@ def draw(network: Network, path: files.FilePath | None, **options: Any) -> Pictu
     kind = picture_format(path, FORMATS)
     drawing = DotGraph(network, **options)
     return deliver(drawing.graph.source.encode() if kind == "dot" else drawing.render(kind), path)
-
-
-def to_svg(network: Network, **options: Any) -> str:
-    return DotGraph(network, **options).render("svg").decode()
 
 
 class DotGraph:
@@ -102,13 +97,10 @@ class DotGraph:
             self._align_slices(ids)
 
     def render(self, kind: str) -> bytes:
-        graph, size = self.graph.copy(), len(self.graph.body)
+        graph, size = self.graph, len(self.graph.body)
         if size > MOST_DRAWN:
             cause = f"this picture has {size:,} nodes and edges, and at most {MOST_DRAWN:,} can be laid out"
             raise TooLarge(cause, "write a .dot file, for another tool to draw")
-        if size > MOST_IN_LAYERS:
-            graph.engine = "sfdp"
-            graph.attr(overlap="scale", outputorder="edgesfirst")
         if kind != "svg":
             graph.attr(**({"dpi": "192", "size": "36,36"} if kind == "png" else {"size": "200,200"}))  # inches at most
             warn_of_missing_glyphs(layout.missing_glyphs(graph.source, FONT))

@@ -19,6 +19,7 @@ import sys, pygraphviz
 graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
 sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog=sys.argv[2]))
 """
+_MOST_IN_LAYERS = 3_000  # nodes and edges: beyond it `dot` can take minutes, so the force layout `sfdp` is used
 _UNASSIGNED = "\u0378\U0003fff0"  # in no font; the box for a missing glyph is wider past the basic plane
 
 
@@ -27,6 +28,9 @@ class NoGraphviz(BnError):
 
 
 def render(graph: graphviz.Digraph, kind: str) -> bytes:
+    if len(graph.body) > _MOST_IN_LAYERS:
+        graph.engine = "sfdp"
+        graph.attr(overlap="scale", outputorder="edgesfirst")
     if find_spec("pygraphviz"):
         command = [sys.executable, "-P", "-c", _PROGRAM, kind, graph.engine]
     elif dot := shutil.which("dot"):
