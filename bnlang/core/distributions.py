@@ -1,11 +1,14 @@
-"""The named distributions: their parameters as the language has them, and scipy's form of each."""
+"""The named distributions, with their parameters as the language has them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from bnlang.core.standard_forms import StandardForm
 
 
 class NamedDistribution(NamedTuple):
@@ -13,38 +16,50 @@ class NamedDistribution(NamedTuple):
     parameters: tuple[str, ...]
     requirement: str  # on the parameters, in words
     is_valid: Callable[..., Any]
-    scipy_name: str
-    scipy_arguments: Callable[..., tuple]  # shapes, then the location and the scale
+    standard_form: str
+    standard_arguments: Callable[..., tuple]  # shapes, then the location and the scale
     is_discrete: bool = False  # over whole numbers
 
-    def call(self, method: str, x: Any, parameters: Sequence[Any]) -> np.ndarray:
-        """One of scipy's methods, such as `ppf` or `logsf`, in each row. It is NaN where a parameter is invalid."""
-        from scipy import stats
+    # The methods give a value for each row, which is NaN where a parameter is invalid.
 
-        method = method.replace("pdf", "pmf") if self.is_discrete else method
-        with np.errstate(all="ignore"):
-            found = getattr(getattr(stats, self.scipy_name), method)(x, *self.scipy_arguments(*parameters))
-            return np.where(self.is_valid(*parameters), found, np.nan)
+    @np.errstate(all="ignore")
+    def log_density(self, x: Any, parameters: Sequence[Any]) -> np.ndarray:
+        """For a discrete one, the log of a probability."""
+        form, shapes, location, scale = self._standard(parameters)
+        z = (x - location) / scale
+        is_outside = (z < form.low) | (z > form.high) | (self.is_discrete and z % 1 > 0)
+        return np.where(is_outside, -np.inf, form.log_density(z, *shapes) - np.log(scale)) + 0 * location
 
+    @np.errstate(all="ignore")
+    def log_tail(self, x: Any, upper: bool, parameters: Sequence[Any]) -> np.ndarray:
+        """log P(X > x) for the upper tail, and else log P(X <= x). For a discrete one, x is whole."""
+        form, shapes, location, scale = self._standard(parameters)
+        z = (x - location) / scale
+        is_outside, is_all = (z < form.low) | (z > form.high), (z < form.low) == upper
+        return np.where(is_outside, np.where(is_all, 0.0, -np.inf), form.log_tail(z, upper, *shapes)) + 0 * location
+
+    @np.errstate(all="ignore")
     def quantile(self, uniforms: np.ndarray, parameters: Sequence[Any]) -> np.ndarray:
         """A negative uniform number, -u, stands for 1 - u."""
-        found = self.call("ppf", abs(uniforms), parameters)
-        if np.any(uniforms < 0):
-            is_upper, *columns = np.broadcast_arrays(uniforms < 0, -uniforms, *parameters)
-            upper, *own = (column[is_upper] for column in columns)
-            found[is_upper] = self.call("isf", upper, own)
-        return found
+        form, shapes, location, scale = self._standard(parameters)
+        if not np.any(uniforms < 0):
+            return np.asarray(location + scale * form.quantile(uniforms, False, *shapes))
+        uniforms, *shapes = np.broadcast_arrays(uniforms, *shapes)
+        z = np.empty(uniforms.shape)
+        for upper, rows in enumerate([~(uniforms < 0), uniforms < 0]):
+            z[rows] = form.quantile(abs(uniforms[rows]), upper, *(shape[rows] for shape in shapes))
+        return np.asarray(location + scale * z)
+
+    def _standard(self, parameters: Sequence[Any]) -> tuple[StandardForm, list[Any], Any, Any]:
+        """The location is NaN where a parameter is invalid."""
+        from bnlang.core.standard_forms import STANDARD_FORMS
+
+        *shapes, location, scale = self.standard_arguments(*(np.asarray(one, float) for one in parameters))
+        return STANDARD_FORMS[self.standard_form], shapes, np.where(self.is_valid(*parameters), location, np.nan), scale
 
     def complaint(self, parameters: Sequence[float]) -> str:
         given = ", ".join(f"{name}={value:.12g}" for name, value in zip(self.parameters, parameters))
         return f"asks for {self.name}({given}), which needs {self.requirement}"
-
-
-def normal_scores(uniforms: np.ndarray) -> np.ndarray:
-    """The standard normal's `quantile`."""
-    from scipy.special import ndtri
-
-    return np.sign(uniforms) * ndtri(abs(uniforms))
 
 
 def _positive(*parameters: Any) -> Any:
@@ -59,11 +74,11 @@ DISTRIBUTIONS = {
         "a whole n of 0 or more, and p between 0 and 1",
         lambda n, p: (n >= 0) & (n % 1 == 0) & (p >= 0) & (p <= 1),
         "binom",
-        lambda n, p: (n, p),
+        lambda n, p: (n, p, 0, 1),
         is_discrete=True,
     ),
     "poisson": NamedDistribution(
-        "poisson", ("mean",), "a mean of 0 or more", lambda mean: mean >= 0, "poisson", lambda mean: (mean,), True
+        "poisson", ("mean",), "a mean of 0 or more", lambda mean: mean >= 0, "poisson", lambda mean: (mean, 0, 1), True
     ),
     "normal": NamedDistribution(
         "normal", ("mean", "sd"), "an sd above 0", lambda mean, sd: sd > 0, "norm", lambda mean, sd: (mean, sd)
@@ -93,10 +108,10 @@ DISTRIBUTIONS = {
         "min below max, and the mode between them",
         lambda low, mode, high: (low <= mode) & (mode <= high) & (low < high),
         "triang",
-        lambda low, mode, high: (np.divide(mode - low, high - low), low, high - low),
+        lambda low, mode, high: ((mode - low) / (high - low), low, high - low),
     ),
     "exponential": NamedDistribution(
-        "exponential", ("rate",), "a rate above 0", _positive, "expon", lambda rate: (0, np.divide(1, rate))
+        "exponential", ("rate",), "a rate above 0", _positive, "weibull_min", lambda rate: (1, 0, 1 / rate)
     ),
     "gamma": NamedDistribution(
         "gamma", ("shape", "scale"), "both above 0", _positive, "gamma", lambda shape, scale: (shape, 0, scale)
@@ -104,5 +119,5 @@ DISTRIBUTIONS = {
     "weibull": NamedDistribution(
         "weibull", ("shape", "scale"), "both above 0", _positive, "weibull_min", lambda shape, scale: (shape, 0, scale)
     ),
-    "beta": NamedDistribution("beta", ("a", "b"), "both above 0", _positive, "beta", lambda a, b: (a, b)),
+    "beta": NamedDistribution("beta", ("a", "b"), "both above 0", _positive, "beta", lambda a, b: (a, b, 0, 1)),
 }

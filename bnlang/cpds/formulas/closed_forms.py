@@ -143,16 +143,14 @@ def log_probability(expression: Expression, relation: str, x: Any, values: Value
     if relation == "=":
         if distribution.is_discrete:
             raise NoClosedForm
-        return np.where(scale == 0, certain, distribution.call("logpdf", z, parameters) - np.log(abs(scale)))
+        return np.where(scale == 0, certain, distribution.log_density(z, parameters) - np.log(abs(scale)))
     is_below = np.equal("<" in relation, np.asarray(scale) > 0)
     if distribution.is_discrete:  # the last whole number that lies on the lower side
         z = np.where(is_below == ("=" in relation), np.floor(z + 1e-9), np.ceil(z - 1e-9) - 1)
     if is_below.all() or not is_below.any():
-        found = distribution.call("logcdf" if is_below.all() else "logsf", z, parameters)
+        found = distribution.log_tail(z, not is_below.all(), parameters)
     else:
-        found = np.where(
-            is_below, distribution.call("logcdf", z, parameters), distribution.call("logsf", z, parameters)
-        )
+        found = np.where(is_below, *(distribution.log_tail(z, upper, parameters) for upper in (False, True)))
     return np.where(scale == 0, certain, found)
 
 

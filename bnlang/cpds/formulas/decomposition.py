@@ -196,7 +196,8 @@ class Lowering:
         if states > MAX_STATES:
             raise self._too_large()
         self.grid(scope, states)
-        rows = np.broadcast_to(distribution.call("pdf", np.arange(states), parameters), (*self.shape(scope), states))
+        rows = np.exp(distribution.log_density(np.arange(states), parameters))
+        rows = np.broadcast_to(rows, (*self.shape(scope), states))
         numbers, is_invalid = np.arange(states, dtype=float), np.isnan(rows[..., :1])
         if is_invalid.any():
             numbers, rows = np.append(numbers, np.nan), np.concatenate([np.nan_to_num(rows), is_invalid], -1)

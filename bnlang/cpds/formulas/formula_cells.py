@@ -190,7 +190,7 @@ class Valued(Cell):
     def log_mass(self, states: np.ndarray, values: Values) -> np.ndarray:
         (draw,) = draws_in(*self.formulas)
         parameters = [evaluate(operand, values) for operand in draw.operands]
-        return DISTRIBUTIONS[draw.distribution].call("logpdf", np.array(self.numbers)[states], parameters)
+        return DISTRIBUTIONS[draw.distribution].log_density(np.array(self.numbers)[states], parameters)
 
     def _masses(self, values: Values) -> np.ndarray:
         if not self.numbers:

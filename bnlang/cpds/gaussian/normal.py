@@ -9,7 +9,6 @@ import numpy as np
 
 from bnlang.core import CPD, Network
 from bnlang.core.cpd import ClosedForm
-from bnlang.core.distributions import normal_scores
 from bnlang.core.estimators import DrawRequest
 from bnlang.core.expressions import Values
 
@@ -27,7 +26,11 @@ class NormalCPD(CPD):
 
     def draw(self, network: Network, parents: Values, uniforms: np.ndarray) -> np.ndarray:
         mean, sd = self.mean_and_sd(network, parents)
-        return mean + sd * normal_scores(uniforms[..., 0]) if self.uniform_count else mean
+        if not self.uniform_count:
+            return mean
+        from scipy.special import ndtri
+
+        return mean + sd * np.sign(uniforms[..., 0]) * ndtri(abs(uniforms[..., 0]))
 
     def log_density(self, network: Network, parents: Values, value: np.ndarray | float) -> np.ndarray:
         mean, sd = self.mean_and_sd(network, parents)
