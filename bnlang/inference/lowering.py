@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 import threading
+import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from functools import cached_property
@@ -231,11 +232,14 @@ class Lowered:
 
 class _Parents(dict[str, Symbols]):
     def __init__(self, lowered: Lowered) -> None:
-        self._lower = lowered.lower
+        self._lowered: Any = weakref.ref(lowered)  # a cycle would keep a dropped model's tables until a collection
 
     def __missing__(self, child: str) -> Symbols:
-        self._lower(child)
+        self._lowered().lower(child)
         return self[child]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Parents, (self._lowered(),), None, None, iter(self.items())
 
 
 def _symbols(taken: int, count: int) -> Iterator[str]:

@@ -22,7 +22,7 @@ Step = tuple[int, Sequence[int], str, int, int]
 _LETTERS = ascii_letters.replace(ROW, "")
 _MOST_OPERANDS = 20
 _MOST_SHAPES = 50_000
-_THRESHOLDS = [100 * 4**power for power in range(6)]  # cells of the table that a step leaves
+_FIRST_THRESHOLD = 200  # cells of the table that a step leaves
 _ONES = repeat(1)
 _BLAS_GAIN = 24  # how many multiplications a matrix product does in the time that a pass over memory takes for a cell
 
@@ -117,11 +117,12 @@ class Plan:
         if len(inputs) > 2 and (cells * len(inputs) > 2 * small or len(inputs) > _MOST_OPERANDS):
             return self.add(self._two(inputs), output, without, kind)
         if cells > small:
-            for slot, other in (inputs, inputs[::-1]) if len(inputs) == 2 else ():
-                needed = "".join([v for v in scopes[slot] if v in result or v in scopes[other]])
-                if needed != scopes[slot]:  # a matrix product sums only what both operands have
-                    return self.add([self.add([slot], needed, "", kind), other], output, without, kind)
-            moved = sum(self.cells(scopes[slot]) for slot in inputs) + self.cells(result)
+            moved = self.cells(result)
+            for slot, other in zip(inputs, inputs[::-1]):
+                if len(inputs) == 2 and (own := set(scopes[slot]).difference(result, scopes[other])):
+                    # A matrix product sums only what both operands have.
+                    return self.add([self.add([slot], None, "".join(sorted(own)), kind), other], output, without, kind)
+                moved += self.cells(scopes[slot])
             self._corrections[len(scopes)] = 4 * STEP_WORK + 2 * moved - (0 if kind else cells - cells // _BLAS_GAIN)
             self._corrected += self._corrections[len(scopes)]
             kind |= LARGE
@@ -150,30 +151,36 @@ class Plan:
             buckets[min(map(rank_of, scope)) if scope else last].append(slot)
         return self._end(buckets[last], keep)
 
-    def eliminate_small_first(self, variables: list[str], keep: str, kind: int) -> Plan | None:
+    def eliminate_small_first(self, variables: list[str], keep: str, kind: int, most_work: float) -> Plan | None:
         """Order and plan at once, nearly by min-size: each pass takes every variable whose table is under a threshold.
 
-        None if the tables get large, as a better order is then worth its search.
+        None once its arithmetic is past `most_work`, as a better order is then worth its search.
         """
         scopes, steps, shapes = self.scopes, self.steps, self.shapes
-        scope_of, sizes, small = scopes.__getitem__, shapes.sizes, shapes.small_cells
+        sizes, small = shapes.sizes, shapes.small_cells
         holders: defaultdict[str, list[int]] = defaultdict(list)
         for slot, scope in enumerate(scopes):
             for variable in scope:
                 holders[variable].append(slot)
         used: set[int] = set()
-        for threshold in _THRESHOLDS:
+        threshold = _FIRST_THRESHOLD
+        while variables:
+            if threshold > most_work:
+                return None
             passed = []
             for variable in variables:
-                bucket = [slot for slot in holders[variable] if slot not in used]
-                terms = ",".join(map(scope_of, bucket))
-                shape = shapes.get((terms, None, variable))
-                cells = shape[2] if shape else prod(map(sizes.get, set(terms), _ONES))
+                bucket, terms = [], ""
+                for slot in holders[variable]:
+                    if slot not in used:
+                        bucket.append(slot)
+                        terms += "," + scopes[slot]
+                key = terms[1:], None, variable
+                cells = shape[2] if (shape := shapes.get(key)) else prod(map(sizes.get, set(terms), _ONES))
                 if cells > threshold * sizes[variable]:
                     passed.append(variable)
                     continue
                 if cells * len(bucket) <= small and len(bucket) <= _MOST_OPERANDS:  # `add`, in line for the usual case
-                    scope, subscripts, _ = shape or shapes[terms, None, variable]
+                    scope, subscripts, _ = shape or shapes[key]
                     steps.append((slot := len(scopes), bucket, subscripts, kind, cells))
                     self.cost += cells
                     scopes.append(scope)
@@ -181,12 +188,13 @@ class Plan:
                     first = len(scopes)
                     scope = scopes[slot := self.add(bucket, None, variable, kind)]
                     used.update(range(first, slot))
+                    if self.cost + self._corrected > most_work:
+                        return None
                 used.update(bucket)
                 for other in scope:
                     holders[other].append(slot)
-            if not (variables := passed):
-                return self._end([slot for slot in range(len(scopes)) if slot not in used], keep)
-        return None
+            variables, threshold = passed, 3 * threshold
+        return self._end([slot for slot in range(len(scopes)) if slot not in used], keep)
 
     def _end(self, left: list[int], keep: str) -> Plan:
         is_done = self.steps and len(left) == 1 and self.scopes[-1] == keep

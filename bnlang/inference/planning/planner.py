@@ -78,8 +78,9 @@ def _quick_plan(scopes: list[str], shapes: Shapes, goal: Goal, policy: Policy, r
         return None
     plan = _in_one_step(scopes, shapes, goal, variables)
     if plan is None:
-        plan = Plan(scopes, shapes).eliminate_small_first(variables, goal.keep, MAX * bool(goal.maximised))
-        if plan is None or plan.cost * runs > ordering.SEARCH_WORK * len(scopes):
+        most_work = ordering.SEARCH_WORK * len(scopes) / runs
+        plan = Plan(scopes, shapes).eliminate_small_first(variables, goal.keep, MAX * bool(goal.maximised), most_work)
+        if plan is None:
             return None
     plan = _finished(plan, goal)
     return plan if plan.fits(policy.max_memory) and policy.allows(plan.work) else None
