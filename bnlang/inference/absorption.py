@@ -47,6 +47,5 @@ def _summed(engine: Engine, key: str, changed: dict[str, Absorbed]) -> Absorbed 
     prior, table = (changed.get(one) or Absorbed(factors[one], engine.least_power(one)) for one in (root, scope[-1]))
     if not cannot_underflow([prior.least_power, table.least_power]):
         return None
-    values = np.tensordot(prior.factor[1], table.factor[1], (0, scope.index(root)))
-    values.setflags(write=False)
+    values = prior.factor[1] @ np.moveaxis(table.factor[1], scope.index(root), -2)
     return engine.cache.put(key, Absorbed((scope.replace(root, ""), values), least_power(values)))

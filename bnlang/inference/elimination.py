@@ -5,16 +5,25 @@ from __future__ import annotations
 import math
 from contextlib import suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bnlang.inference.computation import Computation
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
-from bnlang.inference.execution.executor import plain_sum
+from bnlang.inference.execution.executor import run
 from bnlang.inference.execution.folding import FOLDING_BYTES, fold
-from bnlang.inference.execution.underflow import Underflow, Weights, first_arithmetic, least_power, logs_of
+from bnlang.inference.execution.underflow import (
+    PLAIN,
+    Underflow,
+    Weights,
+    cannot_underflow,
+    first_arithmetic,
+    is_trusted,
+    least_power,
+    logs_of,
+)
 from bnlang.inference.lowering import Factor
 from bnlang.inference.planning.plan import Plan
 from bnlang.inference.planning.planner import TOTAL, Goal, make_plan, narrow_plan, ordered_plan
@@ -29,6 +38,7 @@ if TYPE_CHECKING:
 _FOLD_BUDGET = 2**16  # cells
 _POINTWISE_CELLS = 2**22
 _PLANNING_WORK = 10_000  # for each leaf, in cells
+_ONE: Factor = "", np.ones(())
 
 
 class Leaves:
@@ -57,10 +67,15 @@ class Leaves:
 
             owners, self._absorbed = absorbed(engine, owners, {*keep, *evidence.mentioned})
         self.owners, taken = owners, self._absorbed
-        self.factors = [taken[one].factor if one in taken else lowered.factors[one] for one in owners]
-        self.factors = self.factors or [("", np.ones(()))]
+        self.factors = [taken[one].factor if one in taken else lowered.factors[one] for one in owners] or [_ONE]
         self.other_scopes = self.weighted + [density.scope for density in self.densities]
         self.scopes = evidence.unobserved(self.factors) + self.other_scopes
+
+    @cached_property
+    def least_powers(self) -> list[float]:
+        """A bound on each factor's entries, from which to prove that nothing underflows."""
+        taken, least_power = self._absorbed, self.engine.least_power
+        return [taken[one].least_power if one in taken else least_power(one) for one in self.owners] or [0.0]
 
     def likelihood_logs(self, evidence: Evidence) -> tuple[list[np.ndarray], float]:
         """The leaves after the factors, none of whose logs is above 0; and the log of what was taken out of them."""
@@ -88,10 +103,8 @@ class Leaves:
 class Elimination(Leaves):
     """If it is narrow, it has one plan for all cases. Otherwise each case is simplified first, and planned after."""
 
-    _is_folded = _is_plain = False
-
     def __init__(self, engine: Engine, owners: str, evidence: Evidence, goal: Goal, runs: float = 1) -> None:
-        absorbs = len(owners) > engine.policy.absorbed_from and engine.compiler.is_warm and not any(goal[1:])
+        absorbs = len(owners) > engine.policy.absorbed_from and engine.compiler.absorbs and not any(goal[1:])
         super().__init__(engine, owners, evidence, goal.reals, goal.keep if absorbs else None)
         self._all_owners, self._asked, policy = owners, goal, engine.policy
         if goal.reals:  # a real variable's mixture is weighted by the posterior of its switches
@@ -105,17 +118,16 @@ class Elimination(Leaves):
         if goal.maximised:
             goal = goal._replace(maximised=self._determined(goal.maximised, evidence), is_traced_back=True)
         self.goal = goal = goal._replace(derivatives=len(self.owners)) if goal.derivatives else goal
-        self.plan: Plan | None
+        self._only_sums = not (self.other_scopes or any(goal[1:]) or policy.trace)
         self._wide: tuple[Evidence, WideProblem] | None = None  # so that asking for its work does not plan it twice
         if goal.derivatives or policy.is_stepwise:  # a derivative by an entry of 0 needs the states that it rules out
             first = engine.lowered.spell(policy.order)
             try:
-                self.plan = make_plan(self.scopes, engine.shapes, goal, policy, runs, first)
+                self._adopt(make_plan(self.scopes, engine.shapes, goal, policy, runs, first))
             except Intractable as refusal:
                 raise self._stepwise_refusal(refusal, evidence) if policy.is_stepwise else refusal from None
         else:
-            self.plan = narrow_plan(self.scopes, engine.shapes, goal, policy, runs)
-            self._note_if_plain()
+            self._adopt(narrow_plan(self.scopes, engine.shapes, goal, policy, runs))
 
     def _stepwise_refusal(self, refusal: Intractable, evidence: Evidence) -> Intractable:
         """Dropping --trace and --order is a way out only if a plan of any shape then fits the limits."""
@@ -127,22 +139,16 @@ class Elimination(Leaves):
             return Intractable(f"even without --trace and --order, {anyway.cause}", anyway.ways)
         return refusal.also("drop --trace and --order")
 
-    def _note_if_plain(self) -> None:
-        """Most questions are a small sum over tables, which takes less time than setting up a `Computation`."""
-        plan, only_sums = self.plan, not (self.other_scopes or any(self.goal[1:]) or self.engine.policy.arithmetic)
-        self._is_plain = bool(only_sums and plan and not (plan.sliced or first_arithmetic(plan.cost, plan.leaves)))
-
-    @cached_property
-    def least_powers(self) -> list[float]:
-        if self._is_folded or not self.owners:
-            return [least_power(values) for _, values in self.factors]
-        taken = self._absorbed
-        return [taken[one].least_power if one in taken else self.engine.least_power(one) for one in self.owners]
+    def _adopt(self, plan: Plan | None) -> None:
+        self.plan, self._arithmetic = plan, self.engine.policy.arithmetic
+        if plan and not self._arithmetic:
+            self._arithmetic = first_arithmetic(math.inf if plan.sliced else plan.cost, plan.leaves)
 
     @property
     def nbytes(self) -> int:
-        folded = [values for _, values in self.factors if values.flags.writeable]  # the network's own are read-only
-        return sum(values.nbytes for values in folded) + (self.plan.nbytes if self.plan else 100 * len(self.scopes))
+        shared = self.engine.lowered.factors.get
+        own = [values for scope, values in self.factors if shared(scope[-1:], _ONE)[1] is not values]
+        return sum(values.nbytes for values in own) + (self.plan.nbytes if self.plan else 100 * len(self.scopes))
 
     @property
     def work(self) -> float:
@@ -162,21 +168,19 @@ class Elimination(Leaves):
             scopes = evidence.unobserved(factors) + self.other_scopes
             folded = ordered_plan(scopes, engine.shapes, self.goal, left)
             if folded.work < plan.work and folded.fits(engine.policy.max_memory):
-                self.factors, self.scopes, self.plan, self._is_folded = factors, scopes, folded, True
-                del self.least_powers
-                self._note_if_plain()
+                self.factors, self.scopes = factors, scopes
+                self.least_powers = [least_power(values) for _, values in factors]
+                self._adopt(folded)
 
-    def prepared(self, evidence: Evidence) -> Computation | WideProblem:
+    def prepared(self, evidence: Evidence, first: int = 0) -> Computation | WideProblem:
         """With this case's numbers. Either raises `Intractable` before it runs, if it has no plan within the limits."""
-        policy, plan = self.engine.policy, self.plan
-        if plan is None:
+        if self.plan is None:
             if self._wide is None or self._wide[0] is not evidence:
                 self._wide = evidence, self.simplified(evidence, self.goal)
             return self._wide[1]
-        first = policy.arithmetic or first_arithmetic(math.inf if plan.sliced else plan.cost, plan.leaves)
         logs, log_scale = self.likelihood_logs(evidence)
         tables = evidence.sliced(self.factors, self.scopes)
-        return Computation(plan, tables, logs, log_scale, first, lambda: self.least_powers)
+        return Computation(self.plan, tables, logs, log_scale, first or self._arithmetic, lambda: self.least_powers)
 
     def work_for(self, evidence: Evidence) -> float:
         """Of planning and running this case."""
@@ -184,12 +188,17 @@ class Elimination(Leaves):
 
     def solve(self, evidence: Evidence) -> Solution:
         """Where the joint is 0, there are no posteriors, mixtures or best states."""
-        if self._is_plain and (joint := plain_sum(self.plan, evidence.sliced(self.factors, self.scopes))) is not None:
-            return Solution(Weights(joint, evidence.log_scale))
+        plan, first = self.plan, self._arithmetic
+        if plan and self._only_sums and not first:  # most questions, which take less time than making a `Computation`
+            slots: list[Any] = evidence.sliced(self.factors, self.scopes) + [None] * len(plan.steps)
+            run(plan.steps, slots, PLAIN.kernels, plan.needed_until)
+            if is_trusted(joint := slots[plan.outputs[0]]) or cannot_underflow(self.least_powers):
+                return Solution(Weights(joint, evidence.log_scale))
+            first = 1
         goal, lowered = self.goal, self.engine.lowered
-        if goal.maximised and self.plan is None:
+        if goal.maximised and plan is None:
             return self._wide_maximum(evidence)
-        prepared = self.prepared(evidence)
+        prepared = self.prepared(evidence, first)
         solution, derivatives = prepared.sums(goal)
         if derivatives:
             solution = solution._replace(derivatives=self._by_whole_factors(derivatives, evidence))

@@ -16,7 +16,7 @@ from bnlang.inference.planning.planner import TOTAL, Goal
 from bnlang.inference.policy import NeedsDraws
 from bnlang.inference.solution import Solution
 
-_REPEATS = 5  # how many more times a question that has come twice is expected to come
+_REPEATS = 20  # how many more times a question that has come twice is expected to come
 
 
 class Question:

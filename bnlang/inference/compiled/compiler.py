@@ -33,11 +33,10 @@ _TREE_STATES = 128  # a variable's table has a row for each, so it grows as thei
 _CIRCUIT_CELLS = 150_000  # for each variable: past that, an order for the question at hand saves more than it costs
 _SAMPLED_STATES = 10_000  # of all variables together
 _QUESTION_WORK = 25_000  # in cells: what even the smallest question spends on pruning and planning
-_WARM_QUESTIONS = 12
 _ORDER_RUNS = 10  # the network's own order serves many questions, so it is worth a longer search
 
-# What each stage costs for each variable, in cells. Sampling also has a fixed cost, as of 40 more variables.
-_ORDER_PRICE, _FORM_PRICE, _SAMPLES_PRICE = 40_000, 40_000, 12_000
+# What each stage costs for each variable, in cells. Its fixed cost is counted as that of some more variables.
+_FORM_PRICE, _SAMPLES_PRICE, _ABSORBING_PRICE = 80_000, 12_000, 20_000
 
 
 class Compiler:
@@ -45,15 +44,11 @@ class Compiler:
 
     def __init__(self, lowered: Lowered, shapes: Shapes, policy: Policy) -> None:
         self._lowered, self._shapes, self._policy = lowered, shapes, policy
-        self._planning = self._checking = 0.0  # the work that a compiled form, or forward samples, would have saved
-        self._questions = 0  # that had plans of their own
+        self._planning = 0.0  # the work of all questions that had plans of their own
+        self._servable = self._checking = 0.0  # the work that a compiled form, or forward samples, would have saved
+        self.absorbs = not policy.compile_price  # whether it has come to pay to sum roots into their children ahead
         self.form: JunctionTree | Circuit | None = None
         self.samples: ForwardSamples | None = None
-
-    @property
-    def is_warm(self) -> bool:
-        """Whether so many questions have come that it pays to keep parts of one's work for the next."""
-        return self._questions > _WARM_QUESTIONS * self._policy.compile_price
 
     def suitable(self, goal: Goal, about: str, evidence: Evidence) -> JunctionTree | Circuit | None:
         """The compiled form, if there is one and it is the quickest way to this goal."""
@@ -64,19 +59,20 @@ class Compiler:
 
     def count_planning(self, goal: Goal, evidence: Evidence, work: float) -> None:
         """Record the work of a question that had its own plan, and compile if the time has come."""
-        self._questions += 1
         variables = len(self._lowered.sizes)
+        self._planning += work
+        self.absorbs = self._has_paid(self._planning, _ABSORBING_PRICE * variables)
         is_broad = goal.posteriors or goal.maximised or variables <= _FEW_VARIABLES
         if self.form or not (is_broad and 0 < variables <= _MOST_VARIABLES and self._serves(goal, evidence)):
             return
-        self._planning += _QUESTION_WORK + work
-        if self._has_paid(self._planning, _ORDER_PRICE * variables):
+        self._servable += _QUESTION_WORK + work
+        least_price = _FORM_PRICE * (variables + 10)
+        if self._has_paid(self._servable, least_price):  # the rest of the price takes an order to know
             self._lowered.lower_all()
             if self._lowered.general:
                 return
             rows = min(self._order.cost, self._policy.junction_rows)
-            price = (_ORDER_PRICE + _FORM_PRICE) * variables + 40 * rows + self._order.cost / 2
-            if self._has_paid(self._planning, price):
+            if self._has_paid(self._servable, least_price + 40 * rows + self._order.cost / 2):
                 self.form = self._compiled
 
     def count_checking(self, work: float) -> None:

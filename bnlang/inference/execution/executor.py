@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.inference.execution.kernels import Kernels
-from bnlang.inference.execution.underflow import PLAIN, Arithmetic, Weights, is_trusted
+from bnlang.inference.execution.underflow import Arithmetic, Weights
 from bnlang.inference.lowering import ROW
 from bnlang.inference.planning.plan import LARGE, Plan, Step
 from bnlang.system.reporting import progress
@@ -73,13 +73,6 @@ def outputs(plan: Plan, slots: Slots, arithmetic: Arithmetic, kernels: Kernels |
             part = sums[slot][*cut(scope, fixed), ...]
             np.logaddexp(part, logs, out=part)
     return [Weights(sums[slot], in_logs=True) for slot in plan.outputs]
-
-
-def plain_sum(plan: Any, leaves: list[Any]) -> np.ndarray | None:
-    """The one output of a plan with no slices, in plain floats; or None if those cannot be trusted."""
-    slots = leaves + [None] * len(plan.steps)
-    run(plan.steps, slots, PLAIN.kernels, plan.needed_until)
-    return joint if is_trusted(joint := slots[plan.outputs[0]]) else None
 
 
 def cut(scope: str, states: Mapping[str, int]) -> tuple[slice, ...]:

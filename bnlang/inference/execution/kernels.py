@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, reduce
 from inspect import unwrap
 from itertools import product
@@ -18,7 +18,7 @@ from bnlang.system.threads import in_parallel
 Kernel = Callable[..., Any]
 
 _SAFE_LOG = -700.0  # e to this power is still a normal float
-_SMALL_CELLS = 5_000  # a step that slicing has cut to this size is quickest by einsum
+_SMALL_CELLS = 2_500  # a step that slicing has cut to this size is quickest by einsum
 _LONG_LOOP = 32  # cells in a row, from which numpy's innermost loop is at its full speed
 _CACHED_CELLS = 2**16  # a block that stays in a core's cache
 _PARALLEL_CELLS = 2**21  # from here an operation is split between threads
@@ -64,6 +64,9 @@ def _terms(subscripts: str) -> list[str]:
     return subscripts.replace("->", ",").split(",")
 
 
+_Layout = tuple[list[int], list[int]]  # the order of an array's axes, and the shape that makes one of each group
+
+
 class _Pairing:
     """Two operands' axes, grouped as for matrix products: (stack, rows, inner) @ (stack, inner, columns).
 
@@ -74,67 +77,74 @@ class _Pairing:
     def __init__(self, terms: list[str], left: dict[str, int], right: dict[str, int], strides: tuple[int, ...]) -> None:
         """`left` and `right` have the lengths of the axes that are not cut."""
         self.subscripts, self._terms, output = "{},{}->{}".format(*terms), terms, terms[2]
-        by_memory = [letter for _, letter in sorted(zip(strides, terms[0]), reverse=True) if letter in left]
-        self.stack = "".join([letter for letter in by_memory if letter in right and letter in output])
-        self.rows = "".join([letter for letter in by_memory if letter not in right])
-        self.inner = "".join([letter for letter in by_memory if letter in right and letter not in output])
-        self.columns = "".join([letter for letter in right if letter not in left])
-        self.is_product = bool(left) and set(output).issuperset(self.rows + self.columns)  # it sums only shared axes
-        self.sizes, self.last = left | right, "".join(by_memory[-1:])  # the innermost axis in memory
-        self.extents = self._shape((self.stack, self.rows, self.inner, self.columns))
-        self._layouts: dict[tuple[int | str, ...], tuple[list[int], list[int]]] = {}
+        stack = rows = inner = last = ""
+        for _, letter in sorted(zip(strides, terms[0]), reverse=True):
+            if letter in left:
+                last = letter  # in the end, the innermost axis in memory
+                if letter not in right:
+                    rows += letter
+                elif letter in output:
+                    stack += letter
+                else:
+                    inner += letter
+        columns = "".join([letter for letter in right if letter not in left])
+        self._groups, self._sizes = (stack, rows, inner, columns), left | right
+        # A matrix product sums only what both operands have. Slicing can leave an axis to one of them.
+        self.unshared = set(rows + columns).difference(output)
+        self._extents = {group: prod(map(self._sizes.__getitem__, group)) for group in ("", *self._groups)}
+        self.extents = _, height, depth, width = [*map(self._extents.__getitem__, self._groups)]
+        self.is_long, self.has_rows_last = self._sizes.get(last, 1) >= _LONG_LOOP, last in rows
+        # A call to BLAS for each small matrix loses to a plain loop, and the more so if that loop is long. So does a
+        # thin product for which the stack must first be moved from the end of an operand to its front.
+        is_thin = height * width == 1 or (last in stack and min(height, width) <= 8)
+        self.is_slight = (
+            depth == 1 or height * depth * width < (400 if self.is_long else 12) or (self.is_long and is_thin)
+        )
 
     @cached_property
-    def is_slight(self) -> bool:
-        """Whether a call to BLAS for each small matrix loses to a plain loop, as it does the more if that is long.
+    def for_matrices(self) -> tuple[_Layout, _Layout, _Layout]:
+        """Of the left operand, the right one and the result."""
+        stack, rows, inner, columns = self._groups
+        left = self._layout(0, stack, inner, rows) if self.has_rows_last else self._layout(0, stack, rows, inner)
+        return left, self._layout(1, stack, columns, inner), self._result(stack + columns + rows)
 
-        So does a thin product for which the stack must first be moved from the end of an operand to its front.
-        """
-        _, rows, inner, columns = self.extents
-        is_long = self.sizes[self.last] >= _LONG_LOOP
-        is_thin = rows * columns == 1 or (self.last in self.stack and min(rows, columns) <= 8)
-        return inner == 1 or rows * inner * columns < (400 if is_long else 12) or (is_long and is_thin)
+    @cached_property
+    def for_blocks(self) -> tuple[_Layout, _Layout, _Layout]:
+        """The same, for operands that broadcast to (inner, columns, and the stack and the rows in some order)."""
+        stack, rows, inner, columns = self._groups
+        rows_last = self.extents[1] >= min(self.extents[0], 64)  # numpy is quick only if its innermost loop is long
+        own, shared = ((stack, rows), (stack, "")) if rows_last else ((rows, stack), ("", stack))
+        left, right = self._layout(0, inner, "", *own), self._layout(1, inner, columns, *shared)
+        return left, right, self._result(columns + "".join(own))
 
-    def grouped(self, operand: np.ndarray, *place_and_groups: Any) -> np.ndarray:
-        """The left operand (0) or the right one (1) as a contiguous array with one axis for each group."""
-        if place_and_groups not in self._layouts:
-            place, *groups = place_and_groups
-            term = self._terms[place]
-            self._layouts[place_and_groups] = (
-                [*map(term.index, dict.fromkeys("".join(groups) + term))],
-                self._shape(groups),
-            )
-        axes, shape = self._layouts[place_and_groups]
-        view = operand.transpose(axes)
-        return (np.ascontiguousarray(view) if view.size < _PIECE_CELLS else _contiguous(view.squeeze())).reshape(shape)
+    def _layout(self, operand: int, *groups: str) -> _Layout:
+        term = self._terms[operand]
+        return [*map(term.index, dict.fromkeys("".join(groups) + term))], [*map(self._extents.__getitem__, groups)]
 
-    def ungrouped(self, result: np.ndarray, letters: str) -> np.ndarray:
-        if (letters,) not in self._layouts:
-            every = list(dict.fromkeys(letters + self._terms[2]))
-            self._layouts[letters,] = [*map(every.index, self._terms[2])], [self.sizes.get(one, 1) for one in every]
-        axes, shape = self._layouts[letters,]
-        return result.reshape(shape).transpose(axes)
+    def _result(self, letters: str) -> _Layout:
+        every = list(dict.fromkeys(letters + self._terms[2]))
+        return [*map(every.index, self._terms[2])], [self._sizes.get(one, 1) for one in every]
 
-    def _shape(self, groups: Iterable[str]) -> list[int]:
-        return [prod(map(self.sizes.__getitem__, group)) for group in groups]
+
+def _grouped(operand: np.ndarray, layout: _Layout) -> np.ndarray:
+    """As a contiguous array with one axis for each group."""
+    view = operand.transpose(layout[0])
+    return (view.ravel() if view.size < _PIECE_CELLS else _contiguous(view.squeeze())).reshape(layout[1])
 
 
 @lru_cache(maxsize=8192)
 def _pairing(
     subscripts: str, first: tuple[int, ...], second: tuple[int, ...], swaps: bool, strides: tuple[int, ...]
 ) -> _Pairing | None:
-    """None if the step is no matrix product, or if slicing has left it small."""
+    """None if slicing has left the step small."""
     terms = _terms(subscripts)
     left = {letter: size for letter, size in zip(terms[0], first) if size != 1}
     right = {letter: size for letter, size in zip(terms[1], second) if size != 1}
-    if 1 in first + second and prod((left | right).values()) <= _SMALL_CELLS:
+    if not (left or right) or (1 in first + second and prod((left | right).values()) <= _SMALL_CELLS):
         return None
-    pairing = (
-        _Pairing([terms[1], terms[0], terms[2]], right, left, strides)
-        if swaps
-        else _Pairing(terms, left, right, strides)
-    )
-    return pairing if pairing.is_product else None
+    if swaps:
+        return _Pairing([terms[1], terms[0], terms[2]], right, left, strides)
+    return _Pairing(terms, left, right, strides)
 
 
 def _large(pairwise: Callable[[_Pairing, np.ndarray, np.ndarray], np.ndarray], otherwise: Kernel) -> Kernel:
@@ -145,22 +155,27 @@ def _large(pairwise: Callable[[_Pairing, np.ndarray, np.ndarray], np.ndarray], o
             return otherwise(subscripts, first)
         left, right = (second, first) if (swaps := first.size < second.size) else (first, second)
         pairing = _pairing(subscripts, first.shape, second.shape, swaps, left.strides)
-        return pairwise(pairing, left, right) if pairing else otherwise(subscripts, first, second)
+        if pairing is None:
+            return otherwise(subscripts, first, second)
+        if not pairing.unshared:
+            return pairwise(pairing, left, right)
+        *terms, output = _terms(subscripts)
+        kept = ["".join([letter for letter in term if letter not in pairing.unshared]) for term in terms]
+        sums = [otherwise(f"{term}->{rest}", one) for term, rest, one in zip(terms, kept, (first, second))]
+        return contract("{},{}->{}".format(*kept, output), *sums)
 
     return contract
 
 
 def _matrix_product(pairing: _Pairing, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     if pairing.is_slight:
-        if pairing.sizes[pairing.last] >= _LONG_LOOP or left.size * pairing.extents[3] < _PIECE_CELLS:
+        if pairing.is_long or left.size * pairing.extents[3] < _PIECE_CELLS:
             return _einsum(pairing.subscripts, left, right)
         return _blockwise(np.multiply, np.add, pairing, left, right)  # einsum would loop over an axis of a few states
-    if pairing.last in pairing.rows:
-        left = pairing.grouped(left, 0, pairing.stack, pairing.inner, pairing.rows)
-    else:
-        left = pairing.grouped(left, 0, pairing.stack, pairing.rows, pairing.inner).swapaxes(1, 2)
-    right = pairing.grouped(right, 1, pairing.stack, pairing.columns, pairing.inner)
-    return pairing.ungrouped(_matmul(right, left), pairing.stack + pairing.columns + pairing.rows)
+    of_left, of_right, (axes, shape) = pairing.for_matrices
+    short, long = _grouped(right, of_right), _grouped(left, of_left)
+    multiply = np.matmul if left.size * pairing.extents[3] < _PARALLEL_CELLS else _matmul
+    return multiply(short, long if pairing.has_rows_last else long.swapaxes(1, 2)).reshape(shape).transpose(axes)
 
 
 def _matmul(short: np.ndarray, long: np.ndarray) -> np.ndarray:
@@ -183,12 +198,8 @@ def _matmul(short: np.ndarray, long: np.ndarray) -> np.ndarray:
 
 def _blockwise(times: np.ufunc, plus: np.ufunc, pairing: _Pairing, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     """A matrix product in any semiring, by broadcasting over blocks that stay in the cache."""
-    stack, rows, inner, columns = pairing.extents
-    rows_last = rows >= min(stack, 64)  # numpy is quick only if its innermost loop is long
-    own = (pairing.stack, pairing.rows) if rows_last else (pairing.rows, pairing.stack)
-    left = pairing.grouped(left, 0, pairing.inner, "", *own)
-    shared = (pairing.stack, "") if rows_last else ("", pairing.stack)
-    right = pairing.grouped(right, 1, pairing.inner, pairing.columns, *shared)
+    (_, _, inner, columns), (of_left, of_right, (axes, shape)) = pairing.extents, pairing.for_blocks
+    left, right = _grouped(left, of_left), _grouped(right, of_right)
     result = np.empty((columns, *left.shape[2:]), left.dtype)
     depth = max(_CACHED_CELLS // result.size, 1)  # how many inner indices go together, if the result is small
     left, right = (np.broadcast_to(operand, (inner, *result.shape)) for operand in (left, right))
@@ -202,7 +213,7 @@ def _blockwise(times: np.ufunc, plus: np.ufunc, pairing: _Pairing, left: np.ndar
             plus(total, plus.reduce(found) if depth > 1 else found[0], out=total)
 
     _for_each(fill, _blocks(result.shape, _CACHED_CELLS), inner * result.size)
-    return pairing.ungrouped(result, pairing.columns + "".join(own))
+    return result.reshape(shape).transpose(axes)
 
 
 def _contiguous(view: np.ndarray) -> np.ndarray:

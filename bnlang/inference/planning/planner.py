@@ -78,7 +78,7 @@ def _quick_plan(scopes: list[str], shapes: Shapes, goal: Goal, policy: Policy, r
         return None
     plan = _in_one_step(scopes, shapes, goal, variables)
     if plan is None:
-        most_work = ordering.SEARCH_WORK * len(scopes) / runs
+        most_work = ordering.SEARCH_WORK * len(scopes) / max(runs, 0.01)
         plan = Plan(scopes, shapes).eliminate_small_first(variables, goal.keep, MAX * bool(goal.maximised), most_work)
         if plan is None:
             return None
