@@ -159,17 +159,24 @@ def test_a_wide_table_whose_every_column_has_gaps(seed):
         assert odds[scored["most_surprising"]] == pytest.approx(max(odds.values()))
 
 
-def test_gaps_far_from_a_real_cell_do_not_bear_on_it():
-    model = bnlang.loads("""
+@pytest.mark.parametrize("sd", [1, 1e-5])  # the second is too nearly a definition for normal equations
+def test_rows_whose_real_gaps_all_differ(sd):
+    model = bnlang.loads(f"""
         var x[0..9] in real
+        var k, j in {{0, 1}}
+        P(k) = [0.3, 0.7]
+        P(j) = [0.6, 0.4]
         P(x[0], x[1]) = normal(mean=[50, 0], cov=[[4, 1], [1, 2]])
         P(x[i] | x[i-1], x[i-2]) = normal(mean=x[i-1] - 0.5*x[i-2], sd=1)
+        P(x[4] | x[3], k, j) = normal(mean=x[3] * (1 + k) - j, sd={sd} * (1 + j))
     """)
     rng = np.random.default_rng(0)
-    rows = model.sample(30).drop_columns("x[6]").to_pylist()
-    rows = [{name: None if rng.random() < 0.25 else cell for name, cell in row.items()} for row in rows]
-    for row, filled in zip(rows, model.impute(pa.Table.from_pylist(rows)).to_pylist(), strict=True):
+    rows = model.sample(30).drop_columns(["x[6]", "k"]).to_pylist()
+    rows = [{name: None if name != "j" and rng.random() < 0.25 else cell for name, cell in row.items()} for row in rows]
+    table = pa.Table.from_pylist(rows)
+    for row, filled, log in zip(rows, model.impute(table).to_pylist(), model.log_likelihood(table), strict=True):
         assert filled == pytest.approx({name: cell or model.posterior(name, row).mean for name, cell in row.items()})
+        assert log == pytest.approx(model.log_likelihood(pa.Table.from_pylist([row])).item())
 
 
 @pytest.mark.parametrize("cells", [[3, 4.5, None], [3, 4, None]])

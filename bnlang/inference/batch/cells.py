@@ -11,12 +11,11 @@ import numpy as np
 
 from bnlang.inference.batch.batches import BatchPlan, Pattern, by_symbol, with_functions
 from bnlang.inference.batch.chunks import BatchRun, Columns, require_possible
-from bnlang.inference.batch.prediction import linked_rows, log_likelihoods
+from bnlang.inference.batch.prediction import log_likelihoods
 from bnlang.inference.engine import Engine
 from bnlang.inference.gaussian.integration import Equations
 from bnlang.inference.gaussian.likelihoods import Likelihood, Measurements
 from bnlang.inference.gaussian.mixtures import Mixture
-from bnlang.inference.lowering import Lowered
 from bnlang.inference.pointwise import Known, likelihoods_of
 from bnlang.inference.policy import NeedsDraws
 
@@ -43,31 +42,10 @@ def real_posterior_parts(engine: Engine, name: str, columns: Columns, count: int
     if count and not lowered.general and any(lowered.ruled_out(one) for one in cells if one in lowered.sizes):
         others = {other: column for other, column in columns.items() if other != name}
         require_possible(log_likelihoods(engine, others, count), 0)  # a zero may lie where the variable is not affected
-    if not (lowered.general or lowered.functions):
-        cells = _without_distant_gaps(lowered, real, cells)
     for rows, mixture in _parts(engine, real, cells, np.arange(count)) if count else ():
         if (is_impossible := np.isnan(mixture.weights[:, 0])).any():
             require_possible(np.array([-np.inf]), int(rows[is_impossible.argmax()]))
         yield rows, mixture
-
-
-def _without_distant_gaps(lowered: Lowered, real: str, cells: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Each pattern of gaps takes an integral. A gap that is not linked to the variable may as well hold any value."""
-    gaps = {one: column < 0 if one in lowered.sizes else np.isnan(column) for one, column in cells.items()}
-    holed = [one for one, is_gap in gaps.items() if one in lowered.reals and is_gap.any()]
-    if not holed:
-        return cells
-    owners, filled = "".join(lowered.ancestors(real + "".join(cells))), dict(cells)
-    linked = linked_rows(lowered, real, owners, lambda one: gaps.get(one, True))
-    if not lowered.sizes.keys().isdisjoint(linked):  # an unlikely value would cost the weights of switches their digits
-        return cells
-    for one in holed:
-        is_gap = gaps[one]
-        if (bits := linked.get(one, 0)) >= 0:
-            packed = np.frombuffer(bits.to_bytes(len(is_gap) // 8 + 1, "little"), np.uint8)
-            is_distant = is_gap & (np.unpackbits(packed, None, len(is_gap), "little") == 0)
-            filled[one] = np.where(is_distant, lowered.centres[one], cells[one])
-    return filled
 
 
 def _parts(engine: Engine, real: str, all_cells: Columns, rows: np.ndarray) -> Parts:
@@ -138,7 +116,6 @@ class _SwitchBatch(BatchPlan):
         weights = chunk.joint.normalised(tuple(range(len(group.scope)))).reshape(-1, cells.count)
         means, variances = np.empty((2, *weights.shape))
         centred = group.centred(cells.reals, cells.count)
-        for alike, states in group.patterns(cells, centred):
-            integral = group.solve(states, centred[:, alike])
+        for alike, integral in group.integrals(cells, centred):
             means[:, alike], variances[:, alike] = integral.means[real], group.variance(integral, real)
         return cells.rows, Mixture(weights.T, group.centres[real], means.T, variances.T)

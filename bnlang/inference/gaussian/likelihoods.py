@@ -17,6 +17,8 @@ from bnlang.inference.lowering import Lowered
 # Expanding (x - mean)² loses digits in proportion to mean² / variance about the centre; this leaves eleven.
 _MOST_SEPARATION = 1e5
 _BLOCK_CELLS, _BLOCK_COLUMNS = 2**16, 64
+_TABLE_CELLS = 300  # so many cells of `solve_rows` take as long as one table does in `solve`
+_MOST_STACKED_CELLS = 2**22
 
 
 class ChildlessNormals:
@@ -73,6 +75,20 @@ class Measurements(Group):
         for alike in np.split(order, changes):
             yield alike, {switch: column[alike[0]] for switch, column in switches.items()}
 
+    def integrals(self, states: Mapping[str, Any], centred: np.ndarray) -> Iterator[tuple[Any, Any]]:
+        """Some rows at a time: their indices, and an `Integral` or a `RowIntegral`."""
+        patterns, (width, rows) = list(self.patterns(states, centred)), centred.shape
+        if len(patterns) > 2 and self.configurations * width**2 <= _MOST_STACKED_CELLS:
+            from bnlang.inference.gaussian.scattered import solve_rows
+
+            by_states = list(self.patterns(states, np.zeros((1, rows))))
+            cells = self.configurations * (np.isnan(centred).sum(0) ** 2 + width).sum()
+            if cells < min(_TABLE_CELLS * len(self.tables) * (len(patterns) - len(by_states)), _MOST_STACKED_CELLS):
+                found = [(alike, solve_rows(self, known, centred[:, alike])) for alike, known in by_states]
+                if all(integral for _, integral in found):
+                    return iter(found)
+        return ((alike, self.solve(known, centred[:, alike])) for alike, known in patterns)
+
     def row_logs(self, states: Mapping[str, Any], values: Mapping[str, Any], rows: int) -> np.ndarray:
         logs = np.zeros((self.configurations, rows))
         if values.keys().isdisjoint(self.reals):
@@ -80,8 +96,8 @@ class Measurements(Group):
         centred = self.centred(values, rows)
         if rows == 1:
             return self.solve({switch: np.ravel(states[switch])[0] for switch in self.known_switches}, centred).logs
-        for alike, known in self.patterns(states, centred):
-            logs[:, alike] = self.solve(known, centred[:, alike]).logs
+        for alike, integral in self.integrals(states, centred):
+            logs[:, alike] = integral.logs
         return logs
 
 
