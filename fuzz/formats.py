@@ -32,7 +32,9 @@ def check(kind: str, content: bytes) -> None:
     assert saved.variables.keys() == network.variables.keys()
     if kind not in ("bif", "uai"):  # the others can hold more than tables of probabilities
         return
-    for name in network.tables:
+    assert sorted(saved.missing_headers) == sorted(network.missing_headers)
+    filled = [name for name, cpd in network.tables.items() if not cpd.is_missing]
+    for name in filled:
         table = network.probabilities(name)
         assert table.min() >= 0 and np.allclose(table.sum(-1), 1)
         assert saved.parents[name] == network.parents[name] and np.allclose(saved.probabilities(name), table)
@@ -41,7 +43,7 @@ def check(kind: str, content: bytes) -> None:
 
         slow = read_by_grammar(content.decode(), "fuzzed")  # the fast path must agree with the grammar
         assert (network.name, network.variables, network.parents) == (slow.name, slow.variables, slow.parents)
-        assert all(np.array_equal(network.probabilities(name), slow.probabilities(name)) for name in slow.tables)
+        assert all(np.array_equal(network.probabilities(name), slow.probabilities(name)) for name in filled)
 
 
 def main() -> None:
