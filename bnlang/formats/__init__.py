@@ -1,8 +1,7 @@
 """Other tools' model files, to and from a network.
 
 To add a format, write a module in this folder and list it in `FORMATS`. The module has `read(text, file)`, which
-returns a network, a `WRITER` if the format can be written, and `write_with_time` if it can hold time. It is
-imported only when it is needed.
+returns a network, and a `WRITER` if the format can be written. It is imported only when it is needed.
 """
 
 from __future__ import annotations
@@ -16,9 +15,8 @@ from bnlang.errors import BnError, Place
 from bnlang.system import files
 
 if TYPE_CHECKING:
-    from types import ModuleType
-
     from bnlang.core import Network
+    from bnlang.formats.common.exporting import Writer
 
 
 class Format(NamedTuple):
@@ -78,15 +76,9 @@ def needs_encoding(content: bytes) -> bool:
 
 
 def write_network(network: Network, path: files.FilePath) -> None:
-    module = _writing_module(os.fspath(path))
+    writer = _writer(os.fspath(path))
     try:
-        if not network.has_time:
-            module.WRITER.write(network, path)
-        elif hasattr(module, "write_with_time"):
-            module.write_with_time(network, path)
-        else:
-            cause = "this model has time, and so no end, which this format cannot hold"
-            raise BnError(cause, "write .xdsl, give its ranges an end, or in Python save `model.unrolled(LAST)`")
+        (writer.write_with_time if network.has_time else writer.write)(network, path)
     except BnError as error:
         raise error.at(Place(os.fspath(path))) from None
 
@@ -94,15 +86,15 @@ def write_network(network: Network, path: files.FilePath) -> None:
 def check_writable(path: files.FilePath) -> None:
     """Refuse an extension that cannot be written, before a long job rather than after it."""
     if files.extension(path) not in files.TEXT_EXTENSIONS:
-        _writing_module(os.fspath(path))
+        _writer(os.fspath(path))
 
 
-def _writing_module(file: str) -> ModuleType:
+def _writer(file: str) -> Writer:
     module = import_module(f"{__name__}.{_module_by_extension(file)}")
     if not hasattr(module, "WRITER"):
         cause = f"bnlang reads .{files.extension(file)} files and does not write them"
         raise BnError(cause, "write .net or .bif", Place(file))
-    return module
+    return module.WRITER
 
 
 def _module_by_extension(file: str) -> str:

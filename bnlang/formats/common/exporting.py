@@ -26,6 +26,11 @@ _SIGN = re.compile(r"[<>]=?|\.\.|(?<!\w)-(?=[\d.])|\+")
 _MAX_LISTED = 40
 
 
+def _refuse_time(network: Network, path: files.FilePath) -> None:
+    cause = "this model has time, and so no end, which this format cannot hold"
+    raise BnError(cause, "write .xdsl, give its ranges an end, or in Python save `model.unrolled(LAST)`")
+
+
 class Writer(NamedTuple):
     """How to write one format."""
 
@@ -35,6 +40,7 @@ class Writer(NamedTuple):
     legal_state: str | None = None
     holds: Callable[[CPD], bool] = lambda cpd: False  # whether the format has a CPD's kind, so that it is not expanded
     has_decisions: bool = False
+    write_with_time: Callable[[Network, files.FilePath], None] = _refuse_time
 
     def write(self, network: Network, path: files.FilePath) -> None:
         """Write a whole file or none, and then report whatever the format changed or left out."""

@@ -22,10 +22,10 @@ from bnlang.formats.common.importing import Importer, Levels
 from bnlang.formats.common.xmlfile import Element
 from bnlang.formats.xdsl.equation_nodes import EquationNodes
 from bnlang.formats.xdsl.temporal_plate import TemporalPlate
-from bnlang.formats.xdsl.writer import WRITER, write_with_time
+from bnlang.formats.xdsl.writer import WRITER
 from bnlang.system.reporting import notes
 
-__all__ = ["WRITER", "read", "write_with_time"]
+__all__ = ["WRITER", "read"]
 
 _LAST_KNOWN_AGRUM = (3, 3, 1)
 

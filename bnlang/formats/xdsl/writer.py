@@ -13,19 +13,19 @@ from bnlang.core import CPD, Network
 from bnlang.cpds.terms.noisy_max import strongest_first
 from bnlang.formats.common import xmlfile
 from bnlang.formats.common.exporting import Writer, rows
-from bnlang.formats.xdsl import temporal_plate
+from bnlang.formats.xdsl import folding
 from bnlang.system import files
 
 Point = tuple[int, int]
 
 
-def write_with_time(network: Network, path: files.FilePath) -> None:
-    folded = temporal_plate.folded(network)
+def _write_with_time(network: Network, path: files.FilePath) -> None:
+    folded = folding.folded(network)
     WRITER._replace(lines=partial(_lines, folded=folded)).write(folded.first_slice, path)
-    temporal_plate.report_folding(network, folded.tables)
+    folding.report_folding(network, folded.tables)
 
 
-def _lines(network: Network, folded: temporal_plate.Folded | None = None) -> Iterator[str]:
+def _lines(network: Network, folded: folding.Folded | None = None) -> Iterator[str]:
     names = dict(zip(folded.first_slice.variables, network.variables)) if folded else {}  # as XDSL can hold them
     types = {names[name]: f' dynamic="{kind}"' for name, kind in folded.types.items()} if folded else {}
     yield f'{xmlfile.DECLARATION}\n<smile version="1.0" id="{network.name}" numsamples="10000">\n  <nodes>'
@@ -70,7 +70,7 @@ def _comment(note: str, indent: str) -> list[str]:
     return [f"{indent}<comment>{text}</comment>"] if note else []
 
 
-def _temporal_lines(folded: temporal_plate.Folded, names: dict[str, str]) -> Iterator[str]:
+def _temporal_lines(folded: folding.Folded, names: dict[str, str]) -> Iterator[str]:
     yield f'  <dynamic numslices="{folded.slices}">'
     for child, order, parents, values in folded.tables:
         yield f'    <cpt id="{names[child]}" order="{order}">'
@@ -117,5 +117,11 @@ _PANEL = 120  # the width of those at either side of the temporal plate
 _STYLE = '<interior color="e5f6f7" /><outline color="000080" /><font color="000000" name="Arial" size="8" />'
 _IDENTIFIER = "[A-Za-z][A-Za-z0-9_]*"
 WRITER = Writer(
-    "XDSL", _lines, legal_name=_IDENTIFIER, legal_state=_IDENTIFIER, holds=_is_noisy_max, has_decisions=True
+    "XDSL",
+    _lines,
+    legal_name=_IDENTIFIER,
+    legal_state=_IDENTIFIER,
+    holds=_is_noisy_max,
+    has_decisions=True,
+    write_with_time=_write_with_time,
 )
