@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from bnlang.core.regression import Passes
 
 
+# A conditional distribution of the last variable given the others: their names, and an array with an axis for each.
+Factor = tuple[tuple[str, ...], np.ndarray]
+
+
 class Origin(NamedTuple):
     """The statement that a CPD came from. It is kept if it has a formula or names a constant, which numbers lose."""
 
@@ -32,13 +36,6 @@ class Origin(NamedTuple):
     reread: Callable[[Mapping[str, float]], CPD]  # the CPD under other values of the model's constants
     is_definition: bool = False  # `x := ...`
     gives_domain: bool = False  # whether the formula, and no `var` statement, decides the child's kind and states
-
-
-class Factor(NamedTuple):
-    """A conditional distribution of the last variable, given the others."""
-
-    variables: tuple[str, ...]
-    values: np.ndarray  # an axis for each variable
 
 
 class ClosedForm(NamedTuple):
@@ -196,9 +193,7 @@ class CPD:
 
         Each defines its last variable from the parents and earlier helpers, and the last one defines the child.
         """
-        values = self.table(network).view()
-        values.setflags(write=False)
-        return [Factor(self.parents + self.children, values)]
+        return [(self.parents + self.children, self.table(network))]
 
     @property
     def is_linear_gaussian(self) -> bool:

@@ -117,12 +117,12 @@ class UtilityFormula(Utility, RealFormulaCPD):
                 formulas = (part,) if unknown else lowering.reduced([part])
                 terms += self._affine_terms(formulas, self.choice, lowering.scope(*formulas), lowering, {}, unknown)
         names = {own.name: name for own, name in zip(self.named, self.parents)}
-        names |= {helper: self.children[0] + helper for *_, helper in (one.variables for one in lowering.factors)}
+        names |= {helper: self.children[0] + helper for *_, helper in (scope for scope, _ in lowering.factors)}
         terms = [
             UtilityTerm(tuple(map(names.__getitem__, scope)), values, real and names[real])
             for scope, values, real in terms
         ]
-        return terms, [Factor(tuple(map(names.__getitem__, scope)), values) for scope, values in lowering.factors]
+        return terms, [(tuple(map(names.__getitem__, scope)), values) for scope, values in lowering.factors]
 
     def _affine_terms(
         self,

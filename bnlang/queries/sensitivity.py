@@ -206,8 +206,8 @@ class Ranking(Sequence[Parameter]):
         total, steps = 0.0, {}
         for cpd in cpds:
             if (origin := cpd.origin) and id(origin) not in steps:  # the members of a shared table have one origin
-                low, high = ([factor.values for factor in origin.reread(end).factors(self._network)] for end in ends)
-                shapes = [factor.values.shape for factor in cpd.factors(self._network)]
+                low, high = ([values for _, values in origin.reread(end).factors(self._network)] for end in ends)
+                shapes = [values.shape for _, values in cpd.factors(self._network)]
                 if any([values.shape for values in end] != shapes for end in (low, high)):
                     return np.nan
                 steps[id(origin)] = [*map(_difference, low, high)]

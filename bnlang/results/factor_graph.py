@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from bnlang.core.cpd import Factor
+import numpy as np
+
 from bnlang.core.network import Network
 from bnlang.core.normals import Normals
 
@@ -12,27 +13,26 @@ if TYPE_CHECKING:
     import networkx
 
 
-class Density(NamedTuple):
-    """The factor of a table of real variables."""
-
-    variables: tuple[str, ...]
-    values: Normals
+class NamedFactor(NamedTuple):
+    variables: tuple[str, ...]  # the parents, and then the children
+    values: np.ndarray | Normals  # the densities, where the children are real
 
 
 class FactorGraph(NamedTuple):
     variables: tuple[str, ...]
     helpers: tuple[str, ...]  # variables that lowering adds, and that no result shows
-    factors: tuple[Factor | Density, ...]
+    factors: tuple[NamedFactor, ...]
 
     @classmethod
     def of(cls, network: Network) -> FactorGraph:
         network.require_tables()
-        factors: list[Factor | Density] = []
+        factors = []
         for table in network.families:
             if table.is_real:
-                factors.append(Density(table.parents + table.children, network.normals[table.children[0]]))
+                factors.append(NamedFactor(table.parents + table.children, network.normals[table.children[0]]))
             else:
-                factors += table.factors(network)
+                for names, values in table.factors(network):
+                    factors.append(NamedFactor(names, np.broadcast_to(values, values.shape)))  # a read-only view
         helpers = (factor.variables[-1] for factor in factors if factor.variables[-1] not in network.variables)
         return cls(tuple(network.variables), tuple(helpers), tuple(factors))
 

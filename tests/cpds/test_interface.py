@@ -24,8 +24,8 @@ CPDS = [
 
 def contracted(cpd, factors):
     """The factors' product, summed over the helper variables."""
-    names = list(dict.fromkeys(name for factor in factors for name in factor.variables))
-    operands = [part for factor in factors for part in (factor.values, [*map(names.index, factor.variables)])]
+    names = list(dict.fromkeys(name for scope, _ in factors for name in scope))
+    operands = [part for scope, values in factors for part in (values, [*map(names.index, scope)])]
     return np.einsum(*operands, [*map(names.index, cpd.parents + cpd.children)])
 
 
@@ -38,17 +38,26 @@ def test_factors_are_conditionals_whose_product_is_the_table(network):
     cpd = network.tables["d"]
     factors = cpd.factors(network)
     defined = set(cpd.parents)
-    for factor in factors:
-        assert defined.issuperset(factor.variables[:-1])
-        np.testing.assert_allclose(factor.values.sum(-1), 1)
-        defined.add(factor.variables[-1])
+    for (*given, owner), values in factors:
+        assert defined.issuperset(given)
+        np.testing.assert_allclose(values.sum(-1), 1)
+        defined.add(owner)
     assert defined & network.variables.keys() == {*cpd.parents, "d"}
     np.testing.assert_allclose(contracted(cpd, factors), cpd.table(network), rtol=1e-14)
 
 
+def test_no_answer_lets_a_user_write_to_a_table():
+    model = bnlang.loads("var a, b, c in {n, y}\nP(a=y) = 0.25\nP(b | a) {\n n: y\n y: [0.5, 0.5]\n}\nP(c=y) = 0.5")
+    for _ in range(30):  # through every route
+        answers = [model.posterior("a"), model.posterior("b", {"a": "y"}), model.query("P(b | a)")]
+        answers += [one for _, one in model.marginals().items()] + [*model.factor_graph().factors]
+        for values in (answer.values for answer in answers if answer.values.flags.writeable):
+            assert not any(np.shares_memory(values, cpd.values) for cpd in model.network.families)
+
+
 def test_chains_take_their_inputs_in_the_order_declared():
     network = bnlang.loads(MODEL % "n, y" + CPDS[-1]).network
-    assert [factor.variables[1] for factor in network.tables["d"].factors(network)[1:]] == ["a", "c", "b"]
+    assert [scope[1] for scope, _ in network.tables["d"].factors(network)[1:]] == ["a", "c", "b"]
 
 
 def nudged(network, cpd, parameter, step):
@@ -74,8 +83,8 @@ def test_derivatives_are_those_of_the_table(network):
     factors, weights = cpd.factors(network), np.random.default_rng(0).normal(size=cpd.table(network).shape)
 
     def gradient(index):
-        shape = factors[index].values.shape
-        units = (factors[index]._replace(values=unit.reshape(shape)) for unit in np.eye(np.prod(shape)))
+        scope, shape = factors[index][0], factors[index][1].shape
+        units = ((scope, unit.reshape(shape)) for unit in np.eye(np.prod(shape)))
         tables = (contracted(cpd, [*factors[:index], unit, *factors[index + 1 :]]) for unit in units)
         return np.reshape([(weights * table).sum() for table in tables], shape)
 

@@ -91,7 +91,7 @@ def test_gates_are_chains_whose_size_grows_with_their_inputs():
     names, text = coins(200, 0.01)
     model = bnlang.loads(f"{text}trip := any({names})\nvote := count({names}) >= 3")
     for name, states in (("trip", 2), ("vote", 4)):
-        assert max(factor.values.shape[-1] for factor in model.network.tables[name].factors(model.network)) == states
+        assert max(values.shape[-1] for _, values in model.network.tables[name].factors(model.network)) == states
     fewer = sum(math.comb(200, k) * 0.01**k * 0.99 ** (200 - k) for k in range(3))
     assert model.query("P(trip=no)").value == pytest.approx(0.99**200)
     assert model.query("P(vote=no)").value == pytest.approx(fewer)
@@ -243,8 +243,8 @@ def test_a_wide_formula_is_a_chain_once_its_real_parent_is_observed():
     names, text = coins(40, 0.5)
     network = read_model(f"{text}var load in real\nfails := sum({names}) < load").network
     factors = network.tables["fails"].with_observed(network, {"load": 1.5}).factors(network)
-    assert max(factor.values.size for factor in factors) <= 32
-    assert {name for factor in factors for name in factor.variables} >= {"fails", "x0", "x39"}
+    assert max(values.size for _, values in factors) <= 32
+    assert {name for scope, _ in factors for name in scope} >= {"fails", "x0", "x39"}
 
 
 def test_a_distributions_argument_is_not_the_variable_of_that_name():

@@ -91,11 +91,11 @@ class Lowering:
         if self._span > MAX_SPAN or self.stored > MAX_CELLS or states > MAX_STATES:
             raise self._too_large()
         if not shifts:
-            return Factor((*scope, name), (outcomes[..., None] == np.arange(states)).astype(float))
+            return ((*scope, name), (outcomes[..., None] == np.arange(states)).astype(float))
         # A running total: each row is the one above, moved along by one. So all are windows on the first.
         line = (outcomes[0, ..., None] == np.arange(1 - first, states)).astype(float)
         windows = np.lib.stride_tricks.sliding_window_view(line, states, axis=-1)
-        return Factor((*scope, name), np.moveaxis(windows[..., ::-1, :], -2, 0))
+        return ((*scope, name), np.moveaxis(windows[..., ::-1, :], -2, 0))
 
     def parents_behind(self, states: Mapping[str, int]) -> dict[str, int]:
         """States of the parents that lead to these states of parents and helpers, if none is named twice."""
@@ -201,7 +201,7 @@ class Lowering:
         numbers, is_invalid = np.arange(states, dtype=float), np.isnan(rows[..., :1])
         if is_invalid.any():
             numbers, rows = np.append(numbers, np.nan), np.concatenate([np.nan_to_num(rows), is_invalid], -1)
-        return self._added(Factor((*scope, next(self._names)), rows), numbers)
+        return self._added(((*scope, next(self._names)), rows), numbers)
 
     def _values(self, formula: Expression) -> np.ndarray:
         return evaluate(formula, self.grid(self.scope(formula)))
@@ -216,7 +216,7 @@ class Lowering:
         return self._added(self.certain_factor(scope, next(self._names), outcomes, len(numbers)), numbers)
 
     def _added(self, factor: Factor, numbers: np.ndarray) -> Lookup:
-        *scope, name = factor.variables
+        (*scope, name), _ = factor
         self.factors.append(factor)
         self.sizes[name] = len(numbers)
         self._positions[name] = max(map(self._positions.__getitem__, scope), default=-1)
@@ -261,7 +261,7 @@ def _merged(totals: np.ndarray, operator: str, threshold: float, least: float, m
 
 def expanded(factors: Sequence[Factor], variables: tuple[str, ...]) -> np.ndarray:
     """Their product with the helpers summed out, with an axis for each of these variables, which may have length 1."""
-    last_use = {name: at for at, factor in enumerate(factors) for name in factor.variables}
+    last_use = {name: at for at, (names, _) in enumerate(factors) for name in names}
     scope: list[str] = []
     product: Any = np.ones(())
     for at, (names, values) in enumerate(factors):

@@ -47,7 +47,7 @@ def _possible_values(formula: Expression, reduced: Expression, lowering: Lowerin
     is_tangled = len(names) < sum(isinstance(part, Lookup) for part in parts_of(formula)) or draws_in(formula)
     if lowering.factors and is_tangled and lowering.size(formula) * max(lowering.sizes.values()) <= MOST_CHECKED:
         last = lowering.certain_factor(scope, lowering.child, outcomes, len(numbers))
-        possible = [factor._replace(values=np.sign(factor.values)) for factor in (*lowering.factors, last)]
+        possible = [(names, np.sign(values)) for names, values in (*lowering.factors, last)]
         numbers = numbers[expanded(possible, (lowering.child,)) > 0]
     defined = numbers[~np.isnan(numbers)]
     return defined if len(defined) else np.zeros(1)  # the cell then says why it has no value

@@ -96,8 +96,8 @@ class DiscreteFormulaCPD(FormulaCPD):
         self._refuse_real_parents()
         links = chain_links(network, self.children[0], len(self.lowered) - 1)
         names = {own.name: name for own, name in zip(self.named, self.parents)}
-        names |= zip((factor.variables[-1] for factor in self.lowered), links)
-        return [Factor(tuple([names[name] for name in scope]), values) for scope, values in self.lowered]
+        names |= zip((scope[-1] for scope, _ in self.lowered), links)
+        return [(tuple([names[name] for name in scope]), values) for scope, values in self.lowered]
 
     def table(self, network: Network) -> np.ndarray:
         self._refuse_real_parents()
@@ -222,7 +222,7 @@ def _last_factor(cell: Cell, reduced: Cell, lowering: Lowering, parents: Sequenc
         raise _no_closed_form(cell.child) from None
     _require_unreachable(np.isnan(rows).any(-1), scope, cell, reduced, lowering, parents)
     lowering.stored += rows.size
-    return Factor((*scope, name), np.where(np.isnan(rows), 1 / states, rows))
+    return ((*scope, name), np.where(np.isnan(rows), 1 / states, rows))
 
 
 def _require_unreachable(
@@ -247,7 +247,7 @@ def _require_unreachable(
     if lowering.size(*cell.formulas) * max(lowering.sizes.values()) > MOST_CHECKED:
         cause = f"the formula of {clipped(cell.child.name)} is too wide to check, and may be one that"
         raise TooLarge(f"{cause} {reduced.complaint(case)}", "guard that part with `if`, by the very sum that it uses")
-    chance = expanded([*lowering.factors, Factor(scope, is_wrong.astype(float))], names)
+    chance = expanded([*lowering.factors, (scope, is_wrong.astype(float))], names)
     if (chance > MOST_LOST * has_draws).any():
         witness = first_case(chance > MOST_LOST * has_draws, lowering.grid(names))
         raise _wrong(cell, parents, witness)

@@ -181,11 +181,11 @@ class DiscreteAdditiveCPD(AdditiveCPD):
                 return None
         if len(sums) * math.prod(network.shape((last, *self.children))) > most_cells:
             return None
-        factors = [Factor((links[0],), np.ones(1))]
+        factors: list[Factor] = [((links[0],), np.ones(1))]
         for name, (places, count), before, after in zip(inputs, steps, links, links[1:]):
-            factors.append(Factor((before, name, after), np.equal.outer(places, np.arange(count)).astype(float)))
+            factors.append(((before, name, after), np.equal.outer(places, np.arange(count)).astype(float)))
         totals = self._intercept() + sums[:, None] + addends[last]
-        return [*factors, Factor((links[-2], last, links[-1]), self.link(network, totals))]
+        return [*factors, ((links[-2], last, links[-1]), self.link(network, totals))]
 
     def parameters(self, network: Network) -> Parameters:
         return TermNumbers(self, network)

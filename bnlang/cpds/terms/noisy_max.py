@@ -156,11 +156,11 @@ class NoisyMaxCPD(TermCPD):
     def factors(self, network: Network) -> list[Factor]:
         """A chain, each of whose links is the highest level that the leak and the causes so far have drawn."""
         links, certain = chain_links(network, self.children[0], len(self.parents)), np.eye(len(self.leak))[:, None]
-        factors = [Factor((links[0],), self.leak)]
+        factors: list[Factor] = [((links[0],), self.leak)]
         for axis, before, after in zip(chain_order(network, self.parents), links, links[1:]):
-            factors.append(Factor((before, self.parents[axis], after), highest(certain, self.effects[axis])))
-        factors[-1] = factors[-1]._replace(values=self.by_state(factors[-1].values))
-        return factors
+            factors.append(((before, self.parents[axis], after), highest(certain, self.effects[axis])))
+        scope, values = factors.pop()
+        return [*factors, (scope, self.by_state(values))]
 
     def mechanism(self, network: Network, changed: Set[str]) -> Mechanism:
         """The same chain, with a variable for what each row of a changed parent draws, present or not."""

@@ -33,7 +33,7 @@ def without_reals(
             engine.policy.check_memory(np.prod(shape := network.shape(cpd.discrete_parents), dtype=float))
             logs = cpd.log_density(network, {**grid(cpd.discrete_parents, shape), **observed}, observed[name])
             scaled = np.exp(logs - np.nan_to_num(logs.max()))
-            likelihoods.append(Factor(cpd.discrete_parents, np.broadcast_to(scaled, shape)))
+            likelihoods.append((cpd.discrete_parents, np.broadcast_to(scaled, shape)))
         elif (exact := cpd.with_observed(network, observed)) is None:
             what = "is not a normal with a linear mean" if cpd.is_real else f"depends on the real {clipped(unknown[0])}"
             mend = "declare the real variable `in bins [CUT, ...]`, or give its value in `decide` or `voi`"
@@ -53,10 +53,11 @@ def without_reals(
         imposed = [Observed("", name, value, intervened=True) for name, value in inputs.items()]
         findings = [Observed(f"{name}={observed[name]:g}", name, observed[name]) for name in group if name in observed]
         if findings:
-            likelihoods.append(Factor(switches, posteriors.joint(part, switches, [*findings, *imposed])))
+            likelihoods.append((switches, posteriors.joint(part, switches, [*findings, *imposed])))
         for name in wanted.intersection(group):
-            means[name] = Factor(
-                switches, np.nan_to_num(posteriors.mixture(part, name, switches, [*findings, *imposed]).mean)
+            means[name] = (
+                switches,
+                np.nan_to_num(posteriors.mixture(part, name, switches, [*findings, *imposed]).mean),
             )
     return factors, likelihoods, [_times(term, means[term.real]) if term.real else term for term in terms]
 
@@ -86,5 +87,6 @@ def _alone(network: Network, group: Mapping[str, CPD], switches: Sequence[str], 
 
 
 def _times(term: UtilityTerm, mean: Factor) -> UtilityTerm:
-    names = tuple(dict.fromkeys(term.variables + mean.variables))
-    return UtilityTerm(names, aligned(term.values, term.variables, names) * aligned(mean.values, mean.variables, names))
+    switches, means = mean
+    names = tuple(dict.fromkeys(term.variables + switches))
+    return UtilityTerm(names, aligned(term.values, term.variables, names) * aligned(means, switches, names))
