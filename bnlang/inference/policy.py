@@ -31,6 +31,7 @@ class Policy(NamedTuple):
     wide_work: float = 400_000  # for each factor: past this, simplifying and annealing repay their own cost
     arithmetic: int = 0  # where to start in `underflow.ARITHMETICS`
     chunk_rows: int = 2**15  # the most rows of data in one run of a plan
+    sharing_work: float = 20_000  # the least that is saved by taking some steps once for rows that agree on them
     exact_work: float = 2e9  # an exact answer that takes no more than this is given in place of any estimate
     bucket_cells: int = 2**18  # the largest table in a mini-bucket approximation
 

@@ -14,6 +14,8 @@ ROUTES = {
     "scaled": PLANS | {"arithmetic": 1},
     "logs": PLANS | {"arithmetic": 2},
     "matrices in logs": PLANS | {"arithmetic": 2, "small_cells": 0},
+    "shared steps": PLANS | {"sharing_work": 0},
+    "shared steps, scaled": PLANS | {"sharing_work": 0, "arithmetic": 1},
     "simplified and annealed": PLANS | {"wide_work": 0},
 }
 

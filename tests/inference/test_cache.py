@@ -1,3 +1,5 @@
+import gc
+import weakref
 from typing import NamedTuple
 
 import numpy as np
@@ -51,3 +53,15 @@ def test_keys_are_counted_and_old_ones_are_forgotten():
     assert list(map(cache.times_seen, "aaba")) == [0, 1, 0, 2]
     assert not any(map(cache.times_seen, range(50_000)))
     assert not cache.times_seen("a")
+
+
+def test_a_dropped_model_frees_its_tables_without_the_garbage_collector():
+    model = bnlang.loads("var a, b in {0, 1}\nP(a) = [0.7, 0.3]\nP(b | a) {\n0: [0.8, 0.2]\n1: [0.1, 0.9]\n}")
+    model.posterior("a", {"b": "1"})
+    lowered = weakref.ref(model.engine.lowered)
+    gc.disable()
+    try:
+        del model
+        assert lowered() is None
+    finally:
+        gc.enable()

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from pytest import approx
 
+import bnlang
 from bnlang import ImpossibleEvidence
 from bnlang.core.findings import Observed
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
-from bnlang.inference import Engine
+from bnlang.inference import Engine, Policy
 from bnlang.inference.batch.expectation import Expectation
 from bnlang.inference.batch.prediction import log_likelihoods, posteriors
 from bnlang.inference.sampling.exact import sample
@@ -111,3 +112,21 @@ def test_samples_follow_the_posterior(route):
         for name in truth.reals:
             mean, sd = truth.moments(name)
             assert (columns[name].mean(), columns[name].std()) == approx((mean, sd), abs=0.04 * sd + 1e-6)
+
+
+@pytest.mark.parametrize("arithmetic", range(3))
+def test_rows_that_agree_on_some_columns_share_steps(arithmetic):
+    """Each row differs from the others in one cell of a long chain, so shared tables are nested hundreds deep."""
+    length, stay, right = 400, np.array([[0.9, 0.1], [0.2, 0.8]]), np.array([[0.99, 0.01], [0.3, 0.7]])
+    model = bnlang.loads(
+        f"var x[0..{length - 1}] in {{0, 1}}\nvar y[0..{length - 1}] in {{0, 1}}\nP(x[0]) = [0.5, 0.5]\n"
+        f"P(x[i] | x[i-1]) {{\n0: {stay[0].tolist()}\n1: {stay[1].tolist()}\n}}\n"
+        f"P(y[i] | x[i]) {{\n0: {right[0].tolist()}\n1: {right[1].tolist()}\n}}"
+    )
+    seen = np.tile(np.eye(length, dtype=int), (3, 1))
+    forward = 0.5 * right.T[seen[:, 0]]
+    for column in seen.T[1:]:
+        forward = forward @ stay * right.T[column]
+    engine = Engine(model.network, Policy(sharing_work=0, arithmetic=arithmetic))
+    columns = {f"y[{at}]": column for at, column in enumerate(seen.T)}
+    assert log_likelihoods(engine, columns, len(seen)) == approx(np.log(forward.sum(1)))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.inference.batch.chunks import BatchRun, Cells, Columns, Gather, Program, is_all_possible
+from bnlang.inference.batch.sharing import with_shared_steps
 from bnlang.inference.elimination import Elimination
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
@@ -105,7 +106,7 @@ class BatchPlan:
         self.is_by_case = plan is None
         if plan:
             self.program = Program(gathers, self.partial, densities, plan)
-            self._size_chunks()
+            self.rows, self.workers = self._chunking(self.program)
             self.is_by_case = rival < plan.cost / self.planned_rows + STEP_WORK * len(plan.steps) / self.rows
             if not (counted or plan.sliced) and rows >= 64 and engine.policy.max_memory >= FOLDING_BYTES:
                 with suppress(Underflow):
@@ -134,7 +135,7 @@ class BatchPlan:
     ) -> Iterable[Any]:
         """What `finish` makes of each chunk of the rows, in order. The rows' `weights` multiply their posteriors."""
         chosen, policy = program or self.program, self.engine.policy
-        plan, parts = chosen.plan, even_slices(count, self.rows)
+        plan, size, workers = chosen.plan, self.rows, self.workers
         if not self._is_for_counts:  # learning limits only the time of each row
             policy.check_time(plan.work * count / self.planned_rows, None, "give it fewer rows at a time")
         # Only the scaled arithmetic can tell zeros from underflow.
@@ -142,15 +143,22 @@ class BatchPlan:
         work = math.inf if plan.sliced else bool(has_zeros) * plan.cost * min(count, self.rows) / self.planned_rows
         first = max(first_arithmetic(work * 10, plan.leaves), policy.arithmetic)
 
+        if self._may_share(plan, count):
+            cells = Cells(columns, slice(0, count), self.padded, [])
+            chosen = with_shared_steps(chosen, cells, policy.sharing_work)
+            size, workers = self._chunking(chosen)
+        parts = even_slices(count, size)
+
         def chunk(rows: slice) -> BatchRun:
             cells = Cells(columns, rows, self.padded, self.reals)
             return reliably(lambda arithmetic: BatchRun(chosen, cells, arithmetic, weights), first)
 
-        if len(parts) > 8:  # if the first rows need logs, the others start with them
-            first = ARITHMETICS.index(chunk(slice(0, min(self.rows, 16))).arithmetic)
+        # If the first rows need logs, the others start with them. And shared tables are made before the threads start.
+        if len(parts) > (1 if chosen.shared else 8):
+            first = ARITHMETICS.index(chunk(slice(0, min(size, 16))).arithmetic)
         if len(parts) == 1:
             return [finish(chunk(parts[0]))]
-        return in_parallel(lambda rows: finish(chunk(rows)), parts, self.workers)
+        return in_parallel(lambda rows: finish(chunk(rows)), parts, workers)
 
     def cases(self, columns: Columns, count: int, goal: Goal) -> Iterator[tuple[np.ndarray, Evidence, Solution]]:
         """For a batch that goes by case: the indices of each set of equal rows, its evidence and its solution."""
@@ -170,10 +178,17 @@ class BatchPlan:
         parts = (Cells(columns, rows, self.padded, []) for rows in even_slices(count, _ROWS_A_CELL * self.rows))
         return all(list(in_parallel(lambda cells: is_all_possible(self.program, cells), parts, self.workers)))
 
+    def _may_share(self, plan: Plan, count: int) -> bool:
+        """Whether the arithmetic outweighs a search for steps that rows have in common."""
+        policy = self.engine.policy
+        if self._is_for_counts or plan.sliced or policy.max_memory < FOLDING_BYTES:
+            return False
+        return plan.work * count / self.planned_rows > plan.leaves * policy.sharing_work * (5 + count / 400)
+
     def _plan(self, scopes: list[str], goal: Goal, columns: Columns, rows: int, rival: float) -> Plan | None:
         """The policy's limits are for one case, and a plan is for `planned_rows` of them."""
         engine, planned = self.engine, self.planned_rows
-        runs = rows / planned * (EM_PASSES if self._is_for_counts else 0.4)  # long steps are cheap by the cell
+        runs = rows / planned * (EM_PASSES if self._is_for_counts else 0.2)  # steps are long, and often shared
         policy = engine.policy._replace(max_time=engine.policy.max_time * planned)
         if (each := rival / len(scopes)) < policy.wide_work / 100:  # so little that annealing cannot pay
             return narrow_plan(scopes, self.shapes, goal, policy._replace(wide_work=each), rows=planned)
@@ -194,19 +209,19 @@ class BatchPlan:
         states = {variable: cell for variable, cell in cells.items() if variable in lowered.sizes and cell >= 0}
         return Evidence(states, {real: cells[real] for real in self.reals if not math.isnan(cells[real])})
 
-    def _size_chunks(self) -> None:
-        """Rows enough to hide Python's overhead, and few enough for the cache and the memory limit."""
-        (_, _, densities, plan), policy = self.program, self.engine.policy
+    def _chunking(self, program: Program) -> tuple[int, int]:
+        """Rows enough to hide Python's overhead, and few enough for the cache and the memory limit; and the threads."""
+        plan, densities, policy = program.plan, program.densities, self.engine.policy
         fixed, both = plan.peak_cells(0), plan.peak_cells(1)
         each = max(both - fixed, 1) + max((one.row_cells for one in densities), default=0)
         fixed += max((one.fixed_cells for one in densities), default=0)
         policy.check_memory(fixed + each)
         # What a mean step, or the widest likelihood, works on for each row.
-        work = max([plan.cost // self.planned_rows // len(plan.steps), *(one.row_cells // 2 for one in densities), 1])
+        mean = plan.cost // self.planned_rows // max(len(plan.steps), 1)
+        work = max([mean, *(one.row_cells // 2 for one in densities), 1])
         wanted = min(max(min(_CACHE_CELLS // work, _CHUNK_CELLS // each), _FEWEST_ROWS), policy.chunk_rows)
         room = min(policy.max_memory // 8 - fixed, 16 * _CHUNK_CELLS) // MOST_WORKERS
-        self.rows = max(min(wanted, room // each), 1)
-        self.workers = WORKERS if WORKERS * (fixed + each) <= policy.max_memory // 8 else 1
+        return max(min(wanted, room // each), 1), WORKERS if WORKERS * (fixed + each) <= policy.max_memory // 8 else 1
 
     def _scopes(self, gathers: list[Gather], densities: list[likelihoods.Likelihood]) -> list[str]:
         scopes = [gather.scope for gather in gathers] + [variable + ROW for variable in self.partial]
@@ -214,7 +229,7 @@ class BatchPlan:
         return scopes if any(ROW in scope for scope in scopes) else [*scopes, ROW]
 
     def _folded(self, factors: list[Factor], goal: Goal, budget: int) -> Program:
-        _, partial, densities, plan = self.program
+        _, partial, densities, plan, _ = self.program
         folded, left = fold(plan, factors, [least_power(values) for _, values in factors], self.observed, budget)
         gathers = [Gather(factor, self.observed) for factor in folded]
         shorter = ordered_plan(self._scopes(gathers, densities), self.shapes, goal, left)

@@ -25,9 +25,10 @@ Columns = Mapping[str, np.ndarray]
 class Cells(dict[str, np.ndarray]):
     """Some rows of each column: for a discrete variable, as indices into its table."""
 
-    def __init__(self, columns: Columns, rows: slice, padded: set[str], reals: list[str]) -> None:
+    def __init__(self, columns: Columns, rows: Any, padded: set[str], reals: list[str]) -> None:
+        """`rows` is a slice, or an array of indices."""
         self.columns, self.rows, self.padded = columns, rows, padded
-        self.count = rows.stop - rows.start
+        self.count = rows.stop - rows.start if isinstance(rows, slice) else len(rows)
         self.reals = {real: columns[real][rows] for real in reals}
 
     def __missing__(self, variable: str) -> np.ndarray:
@@ -80,9 +81,17 @@ class Program(NamedTuple):
     partial: list[str]
     densities: list[Likelihood]
     plan: Plan
+    shared: Mapping[int, Any] = {}  # by slot: tables that stand for some of the plan's steps (see `sharing`)
+
+    def leaf(self, slot: int, cells: Cells, arithmetic: Arithmetic) -> Any:
+        """One that depends on discrete columns alone."""
+        if (at := slot - len(self.gathers)) < 0 or slot in self.shared:
+            return (self.gathers[slot] if at < 0 else self.shared[slot]).leaf(cells, arithmetic)
+        states = self.plan.sliced.get(self.partial[at]) or self.plan.shapes.sizes[self.partial[at]]
+        return arithmetic.leaf(cells.fits(self.partial[at], states).astype(float))
 
 
-class _LazySlots(dict[int, Any]):
+class LazySlots(dict[int, Any]):
     """A leaf is made when a step first reads it, so few are in memory at once."""
 
     def __init__(self, plan: Plan, make: Callable[[int], Any]) -> None:
@@ -102,9 +111,11 @@ class BatchRun:
         self.program, self.cells, self.arithmetic, self._weights = program, cells, arithmetic, weights
         self._log_scales: dict[int, np.ndarray] = {}  # what was taken out of each likelihood
         plan = program.plan
-        slots = self._slots = _LazySlots(plan, self._leaf)
+        for table in program.shared.values():  # in order, as each may read earlier ones
+            table.work_out(arithmetic)
+        slots = self._slots = LazySlots(plan, self._leaf)
         if plan.sliced and plan.seed is not None:  # the seed needs the total of all the slices first
-            unseeded = _LazySlots(plan, self._leaf)
+            unseeded = LazySlots(plan, self._leaf)
             unseeded[plan.seed] = arithmetic.leaf(np.ones(cells.count))
             slots[plan.seed] = self._seed(outputs(plan, unseeded, arithmetic)[0])
         try:
@@ -116,15 +127,12 @@ class BatchRun:
         self.posteriors = [table.plain for table in others]
 
     def _leaf(self, slot: int) -> Any:
-        (gathers, partial, densities, plan), cells, arithmetic = self.program, self.cells, self.arithmetic
-        if slot < len(gathers):
-            return gathers[slot].leaf(cells, arithmetic)
+        (gathers, partial, densities, plan, shared), cells, arithmetic = self.program, self.cells, self.arithmetic
+        if (at := slot - len(gathers) - len(partial)) < 0 or slot in shared:
+            return self.program.leaf(slot, cells, arithmetic)
         if slot == plan.seed:
             return self._seed(arithmetic.weights(self._slots[plan.outputs[0]]))
-        if (at := slot - len(gathers)) < len(partial):
-            states = plan.sliced.get(partial[at]) or plan.shapes.sizes[partial[at]]
-            return arithmetic.leaf(cells.fits(partial[at], states).astype(float))
-        if (at := at - len(partial)) < len(densities):
+        if at < len(densities):
             logs, self._log_scales[slot] = scaled_logs(densities[at], cells, cells.reals, cells.count)
             return arithmetic.leaf_of_logs(logs)
         return arithmetic.leaf(np.ones(cells.count))
@@ -147,7 +155,7 @@ def require_possible(logs: np.ndarray, first_row: int) -> None:
 
 def is_all_possible(program: Program, cells: Cells) -> bool:
     """By the same plan, run on whether entries are above 0, with 64 rows to a word."""
-    gathers, partial, _, plan = program
+    gathers, partial, _, plan, _ = program
     everyone = _words(np.ones(cells.count, bool))
 
     def leaf(slot: int) -> np.ndarray:
@@ -157,7 +165,7 @@ def is_all_possible(program: Program, cells: Cells) -> bool:
             return _words(gathers[slot].allowed.take(gathers[slot].index(cells), -1, mode="clip"))
         return np.where(gathers[slot].allowed, np.int64(-1), np.int64(0))
 
-    slots = _LazySlots(plan, leaf)
+    slots = LazySlots(plan, leaf)
     run(plan.steps, slots, CONJUNCTIONS, plan.needed_until)
     return np.array_equal(slots[plan.outputs[0]], everyone)
 

@@ -101,7 +101,7 @@ class Expectation:
         self, tables: Mapping[str, np.ndarray], normals: Mapping[str, Normals], texts: Mapping[str, Any]
     ) -> tuple[np.ndarray, Sums]:
         lowered, batch = self.lowered, self.batch
-        gathers, partial, densities, plan = batch.program
+        gathers, partial, densities, plan, _ = batch.program
         gathers = [
             Gather(batch.factor(owner, tables[owner]), batch.observed) if owner in tables else gather
             for owner, gather in zip(batch.owners, gathers)

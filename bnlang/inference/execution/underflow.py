@@ -102,6 +102,10 @@ class Arithmetic:
         """A slot with some of the same entries."""
         return take(slot)
 
+    def joined(self, slots: Sequence[Any]) -> Any:
+        """One contiguous slot, with these side by side on the last axis."""
+        return np.ascontiguousarray(np.concatenate(slots, -1) if len(slots) > 1 else slots[0])
+
     def weights(self, slot: Any) -> Weights:
         return Weights(slot, 0.0, self.in_logs)
 
@@ -189,6 +193,13 @@ class _ScaledFloats(Arithmetic):
 
     def part(self, slot: Any, take: Callable[[np.ndarray], np.ndarray]) -> Any:
         return take(slot[0]), slot[1], slot[2]
+
+    def joined(self, slots: Sequence[_Scaled]) -> _Scaled:
+        power = max(own for _, own, _ in slots)
+        if (bound := min(least + own - power for _, own, least in slots)) < LEAST_POWER:
+            raise Underflow
+        parts = [values if own == power else values * 2.0 ** (own - power) for values, own, _ in slots]
+        return super().joined(parts), power, bound
 
     def weights(self, slot: Any) -> Weights:
         return Weights(slot[0], slot[1] * math.log(2))

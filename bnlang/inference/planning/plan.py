@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from copy import copy
 from itertools import repeat
 from math import prod
 from string import ascii_letters
@@ -201,6 +202,13 @@ class Plan:
         self.outputs = [len(self.scopes) - 1 if is_done else self.add(left, keep)]
         return self
 
+    def having(self, steps: list[Step]) -> Plan:
+        """With only some of the steps. The caller fills the slots of the others, like leaves."""
+        part = copy(self)
+        part.steps, part.cost = steps, sum([step[-1] for step in steps])
+        part._corrected = sum([self._corrections.get(step[0], 0) for step in steps])
+        return part
+
     def sliced_leaves(self) -> list[int]:
         return [leaf for leaf in range(self.leaves) if not self.sliced.keys().isdisjoint(self.scopes[leaf])]
 
@@ -231,13 +239,12 @@ class Plan:
         sizes = [prod(map(size, scope)) for scope in self.scopes]
         shared, repeated = self.split_steps()
         held = peak = 0
+        made = {step[0] for step in self.steps}
         for slot, inputs, _, kind, _ in shared + repeated:
             held += sizes[slot]
             peak = max(peak, held + sum([sizes[one] for one in inputs]))
             if kind & LARGE and self.needed_until is not None:
-                held -= sum(
-                    [sizes[one] for one in inputs if self.leaves <= one and self.needed_until.get(one, 0) <= slot]
-                )
+                held -= sum([sizes[one] for one in inputs if one in made and self.needed_until.get(one, 0) <= slot])
         return peak
 
     def fits(self, max_memory: int) -> bool:
