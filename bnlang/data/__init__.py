@@ -10,7 +10,6 @@ from bnlang.data.encoding import plain_code
 from bnlang.data.quantiles import Histogram, quantile_cuts
 from bnlang.data.readers.reader import ReadOptions
 from bnlang.data.schema import discover_schema, infer_schema
-from bnlang.data.schema.pooling import infer_pooled_schema
 from bnlang.data.sources import Source, matrix_source, open_source
 from bnlang.data.splits import Strata
 from bnlang.data.weights import WeightTotals
@@ -26,7 +25,6 @@ __all__ = [
     "WeightTotals",
     "describe_missing",
     "discover_schema",
-    "infer_pooled_schema",
     "infer_schema",
     "labelled",
     "matrix_source",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -38,12 +39,11 @@ def labelled(codes: np.ndarray, labels: Sequence[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(to_array(codes, codes < 0), strings(labels), safe=False)
 
 
-def contiguous(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """As one array, and with one type for all text."""
+def contiguous(column: Any) -> Any:
+    """An Arrow column as one array, with one type for all text. Any other column stays as it is."""
     if isinstance(column, pa.ChunkedArray):
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    is_other_text = pa.types.is_large_string(column.type) or pa.types.is_string_view(column.type)
-    return column.cast(pa.string()) if is_other_text else column
+    return column.cast(pa.string()) if isinstance(column, (pa.LargeStringArray, pa.StringViewArray)) else column
 
 
 def joined_text(array: pa.Array) -> pa.Buffer:

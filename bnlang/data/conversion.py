@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from bnlang.data.arrow import holds, joined_text, labelled, offsets_of, strings,
 from bnlang.data.notation import DecimalMark, cleaned, plain_number
 
 FEW = 64  # up to here, a loop in Python beats the fixed cost of Arrow's kernels
+_UNITS, _SPACES = "$£¥€", " \xa0\u202f"
 
 
 @dataclass(slots=True)
@@ -91,14 +93,14 @@ def labels_of(values: Sequence[Any]) -> CodedLabels:
 
 def texts_of(cells: Cells) -> list[str]:
     """Each cell's text."""
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
-        return [*map(str, cells.tolist())]
     if isinstance(cells, CodedLabels):
         return [cells.texts[code] if code >= 0 else "" for code in cells.codes.tolist()]
-    if isinstance(cells, Finite | np.ndarray):
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
+        return [*map(str, cells.tolist())]
+    if isinstance(cells, (Finite, np.ndarray)):
         return texts_of(as_labels(cells))
     try:
-        values = view(cells, np.nan) if pa.types.is_float32(cells.type) else cells.to_pylist()  # 0.1, not 0.100000001
+        values = view(cells, np.nan) if type(cells) is pa.FloatArray else cells.to_pylist()  # 0.1, not 0.100000001
     except (OverflowError, ValueError):  # a date beyond the year 9999, or nanoseconds
         values = cells.cast(pa.string()).to_pylist()
     return [value if type(value) is str else text_of(value) for value in values]
@@ -111,7 +113,7 @@ def as_labels(cells: Cells) -> CodedLabels:
         cells = cells.values
     if isinstance(cells, np.ndarray):
         return _numbers_as_labels(cells)
-    if not pa.types.is_dictionary(cells.type):
+    if not isinstance(cells, pa.DictionaryArray):
         try:
             cells = cells.dictionary_encode()
         except pa.ArrowNotImplementedError:  # lists, structs and the like
@@ -130,7 +132,7 @@ def as_numbers(cells: Cells, decimal: DecimalMark, *, padded: bool = True) -> np
         if cells.dtype == np.float32:  # by its shortest decimal, or 0.7 would fall below a cut at 0.7
             return view(to_array(cells).cast(pa.string()).cast(pa.float64()))
         return cells.astype(float, copy=False)
-    if isinstance(cells, pa.Array) and pa.types.is_string(cells.type):
+    if isinstance(cells, pa.StringArray):
         return _parsed(cells, decimal, padded)
     labels = as_labels(cells)
     if len(labels.texts) > FEW:
@@ -145,7 +147,7 @@ def first_in_other_unit(cells: Cells, values: np.ndarray) -> int | None:
     if isinstance(cells, CodedLabels):
         joined = "".join(cells.texts)
         cells = as_arrow(cells) if not joined.isascii() or "%" in joined or "$" in joined else None
-    if not (isinstance(cells, pa.Array) and pa.types.is_string(cells.type) and holds(cells, "%$£€￥")):
+    if not (isinstance(cells, pa.StringArray) and holds(cells, "%$£€￥")):
         return None
     rough = as_labels(pc.ascii_trim(cells, "0123456789.,"))  # few, so that the slow pattern has little to do
     units = as_labels(pc.replace_substring_regex(strings(rough.texts), r"[\d\s\pZ.,'’+−()eE-]", ""))
@@ -166,13 +168,9 @@ def as_arrow(cells: Cells) -> pa.Array:
 
 def is_coded(cells: Cells) -> bool:
     """Whether `as_labels` costs next to nothing."""
-    if isinstance(cells, np.ndarray):
-        return cells.itemsize == 1
-    return isinstance(cells, CodedLabels) or is_dictionary(cells)
-
-
-def is_dictionary(cells: Cells) -> bool:
-    return isinstance(cells, pa.DictionaryArray)
+    return (
+        cells.itemsize == 1 if isinstance(cells, np.ndarray) else isinstance(cells, (CodedLabels, pa.DictionaryArray))
+    )
 
 
 def _numbers_as_labels(values: np.ndarray) -> CodedLabels:
@@ -189,41 +187,35 @@ def _numbers_as_labels(values: np.ndarray) -> CodedLabels:
 
 
 def _parsed(texts: pa.Array, decimal: DecimalMark, padded: bool) -> np.ndarray:
-    """Plain numbers are converted in bulk, and whatever is left one distinct text at a time."""
+    """By one cast if all the numbers are plain. Else the usual forms go in bulk, and the rest one text at a time."""
     plain = texts
-    if "," in decimal:  # a point may be a thousands separator, so its cell is made to fail the bulk cast
+    if "," in decimal:  # a point may be a thousands separator, so its cell is made to fail the cast
         plain = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
     if holds(plain, "%$"):
         plain = _without_units(plain)
-    try:
+    with suppress(pa.ArrowInvalid):
         values = view(plain.cast(pa.float64()), np.nan)
         if np.isfinite(values).sum() == len(texts) - texts.null_count and (padded or not _any_padded(plain)):
             return values
-    except pa.ArrowInvalid:
-        pass
-    plain = pc.ascii_trim_whitespace(plain)
-    if holds(plain, "%"):
-        plain = pc.replace_substring_regex(plain, "%$", "e-2")
-    plain = _with_bare_amounts(texts, plain, decimal)
-    is_plain = view(pc.match_substring_regex(plain, f"^(?:{NUMBER.pattern})$"), False)
-    values = np.empty(len(texts))
-    values[is_plain] = view(plain.filter(to_array(is_plain)).cast(pa.float64()))
-    rest = as_labels(texts.filter(to_array(~is_plain)))
-    values[~is_plain] = np.append(_parsed_singly(rest.texts, decimal, padded), np.nan)[rest.codes]
+    is_usual = view(pc.match_substring_regex(texts, _usual_forms(decimal)), False)
+    bare = pc.utf8_trim(take(texts, np.flatnonzero(is_usual)), _UNITS + _SPACES)
+    mark, separator = ",." if "," in decimal else ".,"
+    for old, new in (separator, ""), (mark, "."), ("%", "e-2"):
+        bare = pc.replace_substring(bare, old, new) if old != new and holds(bare, old) else bare
+    rest, values = as_labels(take(texts, np.flatnonzero(~is_usual))), np.empty(len(texts))
+    values[is_usual] = view(bare.cast(pa.float64()))
+    values[~is_usual] = np.append(_parsed_singly(rest.texts, decimal, padded), np.nan)[rest.codes]
     return values
 
 
-def _with_bare_amounts(texts: pa.Array, plain: pa.Array, decimal: DecimalMark) -> pa.Array:
-    """`plain`, with 1234.5 where the text is an amount in a usual form, such as `1.234,5 €` or `$1,234.5`."""
+def _usual_forms(decimal: DecimalMark) -> str:
+    """A pattern for numbers such as `1e5`, `12%`, `1.234,5 €` and `$1,234.5`."""
     mark, separator = ",." if "," in decimal else ".,"
-    units, spaces, fraction = "$£¥€", " \xa0\u202f", rf"(?:[{mark}]\d+)"
     is_sure = decimal in (".", ".,")  # that 1,234 or 1.234 is a whole number
+    fraction, spaces = rf"(?:[{mark}]\d+)", f"[{_SPACES}]*"
     amount = rf"-?(?:(?:0|[1-9]\d*){fraction}?|[1-9]\d{{0,2}}(?:[{separator}]\d{{3}})+{fraction}{'?' * is_sure})"
-    is_usual = pc.match_substring_regex(texts, f"^(?:[{units}][{spaces}]?{amount}|{amount}(?:[{spaces}]?[{units}])?)$")
-    if not is_usual.true_count:
-        return plain
-    bare = pc.replace_substring(pc.replace_substring(pc.utf8_trim(texts, units + spaces), separator, ""), mark, ".")
-    return pc.if_else(is_usual, bare, plain)
+    plain = NUMBER.pattern.replace(r"\.", f"[{mark}]")
+    return f"^{spaces}(?:{plain}|[{_UNITS}]{spaces}{amount}|{amount}(?:%|{spaces}[{_UNITS}])?){spaces}$"
 
 
 def _without_units(texts: pa.Array) -> pa.Array:

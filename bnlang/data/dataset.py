@@ -14,9 +14,8 @@ from bnlang.core import Variable
 from bnlang.data.encoding import ANY_UNKNOWN, Encoder, Missing, encoded_directly
 from bnlang.data.experiments import Experiments
 from bnlang.data.notation import quoted
-from bnlang.data.readers.reader import Chunk, Reader, RowNumbers
+from bnlang.data.readers.reader import Chunk, RowNumbers
 from bnlang.data.sources import Source
-from bnlang.data.writers import stored_columns
 from bnlang.errors import BnError, DataError, as_given, listing
 
 Result = TypeVar("Result")
@@ -84,17 +83,11 @@ class Dataset:
 
     def map(self, function: Callable[[Batch], Result], label: str = "reading") -> Iterator[Result]:
         """A function of each batch, in row order. It runs on the reader's threads."""
-
         return self.selection.map(lambda chunk: function(self.encode(chunk)), label)
 
     def with_stored_columns(self, label: str) -> Iterator[tuple[Batch, list[pa.Array]]]:
         """Each batch, beside all of `selection.columns` as they were typed."""
-        shared = self.selection.columns if len(self.selection.matches) > 1 else None
-
-        def read(reader: Reader, stored: Chunk, chunk: Chunk) -> tuple[Batch, list[pa.Array]]:
-            return self.encode(chunk), stored_columns(reader, stored, shared)
-
-        return self.selection.map_stored(read, label, all_columns=True)
+        return self.selection.map_all(lambda chunk: (self.encode(chunk), [*chunk.as_typed]), label, as_typed=True)
 
     def parts(self) -> list[Dataset]:
         """Disjoint datasets, in row order, that can be sent to other processes."""

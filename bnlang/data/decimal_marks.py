@@ -27,7 +27,7 @@ def column_mark(cells: Cells, file_mark: DecimalMark) -> DecimalMark:
     """The decimal mark with which to read a chunk of a column."""
     if isinstance(cells, CodedLabels):
         has_commas = "," in "".join(cells.texts)
-    elif isinstance(cells, pa.Array) and pa.types.is_string(cells.type):
+    elif isinstance(cells, pa.StringArray):
         has_commas = holds(cells, ",")
     else:
         return file_mark
@@ -73,7 +73,7 @@ def _shown(cells: Cells) -> set[DecimalMark]:
         if len(cells.texts) <= FEW:
             return shown_marks(cells.texts)
         cells = strings(cells.texts)
-    if not (isinstance(cells, pa.Array) and pa.types.is_string(cells.type)):
+    if not isinstance(cells, pa.StringArray):
         return set()
     sample: list[str] = []
     for sign in filter(lambda sign: holds(cells, sign), ".,"):

@@ -51,11 +51,23 @@ Missing = Counter[tuple[str, str]]  # cells, by variable and spelling
 
 
 def encoded_directly(variable: Variable, cells: Cells) -> np.ndarray | None:
-    """A column that needs no `Encoder`: numbers that are known to be finite, or one plain number or state."""
+    """A column that needs no `Encoder`: the states' exact spellings, or finite numbers, with none missing."""
+    if type(cells) is CodedLabels:
+        codes, table = cells.codes, [*map(variable.positions.get, cells.texts)]
+        is_plain = variable.kind is _DISCRETE and None not in table and codes[codes.argmin()] >= 0  # `min` is slower
+        return _recoded(codes, table, variable) if is_plain else None
     if type(cells) is Finite:
         return cells.values if variable.is_real else None
     code = plain_code(variable, cells)
     return None if code is None else np.array([code])
+
+
+def _recoded(codes: np.ndarray, table: list[Any], variable: Variable) -> np.ndarray:
+    """The entry of the table for each code. An empty cell is missing, unless the variable has a state for it."""
+    dtype = code_type(len(variable.states))
+    if table == [*range(len(table))] and "" not in variable.positions:
+        return codes if codes.dtype == dtype else codes.astype(dtype)
+    return np.array([*table, variable.positions.get("", MISSING)], dtype).take(codes)
 
 
 def plain_code(variable: Variable, cell: Any) -> float | None:
@@ -79,15 +91,15 @@ class Encoder:
     def encode(self, chunk: Chunk, missing: Missing) -> np.ndarray:
         """The variable's column of a chunk. Its missing cells are added to `missing`."""
         variable, cells = self.variable, chunk.cells[self.variable.name]
+        decimal = chunk.marks[variable.name]
+        if isinstance(cells, str | int | float):  # the bare cell of a single row
+            cells = labels_of([cells])
+            decimal = column_mark(cells, chunk.decimal)
         if variable.is_text:
             bags, blanks = as_bags(cells)
             for text, count in blanks.items():
                 missing[variable.name, cleaned(text)] += int(count)
             return bags  # type: ignore[return-value]
-        decimal = chunk.marks[variable.name]
-        if isinstance(cells, str | int | float):  # the bare cell of a single row
-            cells = labels_of([cells])
-            decimal = column_mark(cells, chunk.decimal)
         if variable.kind is Kind.DISCRETE:
             return self._codes(as_labels(cells), chunk.rows, decimal, missing)
         values = as_numbers(cells, decimal)
@@ -142,12 +154,9 @@ class Encoder:
         return found
 
     def _codes(self, labels: CodedLabels, rows: RowNumbers, decimal: DecimalMark, missing: Missing) -> np.ndarray:
-        positions, dtype = self.variable.positions, code_type(len(self.variable.states))
+        positions = self.variable.positions
         table = [positions[text] if text in positions else self.code(text, decimal) for text in labels.texts]
-        if table == list(range(len(table))) and "" not in positions:
-            codes = labels.codes.astype(dtype, copy=False)
-        else:
-            codes = np.array([*table, positions.get("", MISSING)], dtype).take(labels.codes)
+        codes = _recoded(labels.codes, table, self.variable)
         if codes.min() >= 0:
             return codes
         for row in np.flatnonzero(codes < (UNKNOWN if self.unknown == "missing" else MISSING))[:1]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from bnlang.core.bags import Bags
 from bnlang.data.arrow import joined_text, offsets_of, strings, to_array, view
-from bnlang.data.conversion import FEW, Cells, as_labels, labels_of, take, texts_of
+from bnlang.data.conversion import FEW, Cells, as_labels, take, texts_of
 from bnlang.data.notation import cleaned, is_missing
 
 _LONGEST_MISSING = 12  # bytes in a cell that spells a missing one, with any spaces around it
@@ -20,9 +20,7 @@ def as_bags(cells: Cells) -> tuple[Bags, dict[str, float]]:
     """Each cell's words, and how many cells were missing, by their spelling."""
     if isinstance(cells, Bags):
         return cells, {}
-    if isinstance(cells, str | int | float):  # the bare cell of a single row
-        cells = labels_of([cells])
-    if isinstance(cells, pa.Array) and pa.types.is_string(cells.type) and len(cells) > FEW:
+    if isinstance(cells, pa.StringArray) and len(cells) > FEW:
         return _in_bulk(cells)
     labels = as_labels(cells)
     texts = ["" if is_missing(cleaned(text)) else text for text in [*labels.texts, ""]]

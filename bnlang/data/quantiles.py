@@ -11,25 +11,25 @@ import numpy as np
 
 CAPACITY = 2**20  # buckets, over all columns
 
-Columns = Iterable[tuple[Mapping[str, np.ndarray], np.ndarray | None]]  # batches of float columns, with their weights
+Pieces = Iterable[tuple[str, np.ndarray, np.ndarray | None]]  # a column's name, some of its floats, and their weights
 
 
 def quantile_cuts(values: np.ndarray, weights: np.ndarray | None, bins: int) -> tuple[float, ...]:
     """The cuts of one column in memory, in which NaN is missing."""
-    return streamed_cuts(lambda: [({"": values}, weights)], {"": bins}).get("", ())
+    return streamed_cuts(lambda: [("", values, weights)], {"": bins}).get("", ())
 
 
-def streamed_cuts(read: Callable[[], Columns], bins: Mapping[str, int]) -> dict[str, tuple[float, ...]]:
+def streamed_cuts(read: Callable[[], Pieces], bins: Mapping[str, int]) -> dict[str, tuple[float, ...]]:
     """The cuts of each column that has any number. Where one pass is too coarse, the next looks closer."""
     cuts = {}
     windows = dict.fromkeys(bins, np.array([np.iinfo(np.int64).min]))
     while windows:
         histograms = {name: Histogram(max(CAPACITY // len(windows), 2**10, 32 * bins[name])) for name in windows}
-        for columns, weights in read():
-            for name, histogram in histograms.items():
-                shares = np.ones(len(columns[name])) if weights is None else weights
-                present = ~np.isnan(columns[name]) & (shares > 0)
-                histogram.add(_focused(_keys(columns[name][present]), windows[name]), shares[present])
+        for name, values, weights in read():
+            if name in histograms:
+                shares = np.ones(len(values)) if weights is None else weights
+                present = ~np.isnan(values) & (shares > 0)
+                histograms[name].add(_focused(_keys(values[present]), windows[name]), shares[present])
         windows = {}
         for name, histogram in histograms.items():
             keys, totals = histogram.buckets()

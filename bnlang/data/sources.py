@@ -9,16 +9,18 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from bnlang.core.labels import name_text
-from bnlang.core.plates import member_name, split_member
-from bnlang.data.conversion import as_labels, as_numbers, is_dictionary, texts_of
+from bnlang.data.conversion import as_arrow, as_labels, as_numbers, texts_of
 from bnlang.data.decimal_marks import check_marks, column_mark, has_guessed_number
-from bnlang.data.notation import DecimalMark, cleaned, folded
+from bnlang.data.matching import match_columns, with_matched_columns
+from bnlang.data.notation import DecimalMark
 from bnlang.data.readers.frames import matrix_frame
 from bnlang.data.readers.opening import open_readers
 from bnlang.data.readers.reader import Chunk, Reader, ReadOptions, ReadTask
 from bnlang.data.weights import WeightTotals
+from bnlang.data.writers import as_text, unguarded
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
 from bnlang.system.reporting import progress
 from bnlang.system.threads import in_parallel
@@ -74,7 +76,7 @@ class Selection:
         if self.weight in names:
             raise DataError(f"{clipped(str(weight))} cannot be both a variable and the weight")
         wanted = names if self.weight is None else dict.fromkeys([*names, self.weight])
-        self.matches = [_matched(reader, wanted) for reader in source.readers]
+        self.matches = [with_matched_columns(reader, wanted) for reader in source.readers]
         first, positions = self.matches[0]
         self._claimed = list(positions.values())
         for name in unread:
@@ -90,7 +92,7 @@ class Selection:
             raise self.no_column(self.weight, " for the weights")
         self.names = [name for name in positions if name != self.weight]  # those that have a column
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         """All that the files have: those of the first, and then any that later ones add."""
         columns = self.matches[0][0].columns
@@ -114,7 +116,7 @@ class Selection:
         if self.weight not in source.weight_totals:
             as_written = source.select((), self.weight)
             as_written.weight_totals = WeightTotals()
-            found = as_written.map_stored(lambda _, __, chunk: WeightTotals.of(chunk.weights), "weighing")
+            found = as_written.map_all(lambda chunk: WeightTotals.of(chunk.weights), "weighing")
             source.weight_totals[self.weight] = reduce(WeightTotals.merged, found, WeightTotals())
         return source.weight_totals[self.weight]
 
@@ -141,44 +143,42 @@ class Selection:
     def map(self, function: Callable[[Chunk], Result], label: str) -> Iterator[Result]:
         """A function of each chunk, in order, less its rows of weight 0. Reading and the function run on threads."""
 
-        def run(reader: Reader, stored: Chunk, chunk: Chunk) -> list[Result]:
+        def run(chunk: Chunk) -> list[Result]:
             chunk = chunk.without_zero_weights()
             return [function(chunk)] if chunk.length else []
 
         is_empty = True
-        for results in self.map_stored(run, label):
+        for results in self.map_all(run, label):
             if results:
                 is_empty = False
                 yield results.pop()
         if is_empty and not self.source.is_part:
             raise self.source.zero_weight_error()
 
-    def map_stored(
-        self, function: Callable[[Reader, Chunk, Chunk], Result], label: str, *, all_columns: bool = False
-    ) -> Iterator[Result]:
-        """As `map`, for a function of a reader, a chunk as it is stored there, and the selection from that."""
+    def map_all(self, function: Callable[[Chunk], Result], label: str, *, as_typed: bool = False) -> Iterator[Result]:
+        """As `map`, but with the rows of weight 0, and those on the other side of a split. See `Chunk.as_typed`."""
         marks: set[tuple[str, DecimalMark]] = set()
-        for result, used in self._read(lambda *read: (function(*read), read[-1].marks), label, all_columns):
+        for result, used in self._read(lambda chunk: (function(chunk), chunk.marks), label, as_typed):
             marks.update(used.items())
             yield result
         if mixed := sorted(name for name, count in Counter(name for name, _ in marks).items() if count > 1):
-            check_marks(self._read(lambda *read: read[-1], "checking decimal marks"), mixed)
+            check_marks(self._read(lambda chunk: chunk, "checking decimal marks"), mixed)
 
-    def _read(
-        self, function: Callable[[Reader, Chunk, Chunk], Result], label: str, all_columns: bool = False
-    ) -> Iterator[Result]:
+    def _read(self, function: Callable[[Chunk], Result], label: str, as_typed: bool = False) -> Iterator[Result]:
         totals = self.weight_totals
 
         def run(job: tuple[Reader, Mapping[str, int], ReadTask]) -> tuple[Reader, float, list[Result]]:
             reader, positions, task = job
-            stored = task.read()
-            results = [function(reader, stored, self._named(stored, positions, totals))] if stored.length else []
-            return reader, task.size, results
+            if not (stored := task.read()).length:
+                return reader, task.size, []
+            chunk = self._named(stored, positions, totals)
+            chunk = chunk._replace(as_typed=self._as_typed(reader, stored)) if as_typed else chunk
+            return reader, task.size, [function(chunk)]
 
         jobs = (
             (reader, positions, task)
             for reader, positions in self.matches
-            for task in reader.tasks(range(len(reader.columns)) if all_columns else list(positions.values()))
+            for task in reader.tasks(range(len(reader.columns)) if as_typed else list(positions.values()))
         )
         empty = dict.fromkeys(reader for reader, _ in self.matches)
         with progress(label, sum(reader.size for reader in empty), "B") as advance:
@@ -193,7 +193,7 @@ class Selection:
     def parts(self) -> list[Source]:
         """Disjoint sources that can be sent to other processes."""
         if any(map(has_guessed_number, self._first_chunks())):  # parts cannot compare their decimal marks
-            deque(self.map_stored(lambda *_: None, "checking decimal marks"), maxlen=0)
+            deque(self.map_all(lambda _: None, "checking decimal marks"), maxlen=0)
         parts = [part for reader, positions in self.matches for part in reader.parts(list(positions.values()))]
         sources = [Source([part], is_part=True) for part in parts]
         for source in sources if self.weight else ():
@@ -206,13 +206,24 @@ class Selection:
                 if (stored := task.read()).length:
                     yield self._named(stored, positions, WeightTotals())
 
+    def _as_typed(self, reader: Reader, stored: Chunk) -> list[pa.Array]:
+        """All of `columns`, less the apostrophes that writing will put back. Those of several files become text."""
+        columns = [as_arrow(stored.cells[at]) for at in range(len(reader.columns))]
+        columns = [*map(unguarded, columns)] if reader.guards_formulas else columns
+        if len(self.matches) == 1:
+            return columns
+        unnamed = (column for name, column in zip(reader.columns, columns) if not name)
+        positions, absent = match_columns(reader, dict.fromkeys(filter(None, self.columns))), pa.nulls(stored.length)
+        named = {name: columns[at] for name, at in positions.items()}
+        return [as_text(named.get(name, absent) if name else next(unnamed, absent)) for name in self.columns]
+
     def _named(self, stored: Chunk, positions: Mapping[str, int], totals: WeightTotals) -> Chunk:
         """A reader's chunk with its cells keyed by name, their decimal marks, and the rows' weights."""
         cells, marks = {}, {}
         is_weighed = self.weight is None or stored.weights is not None  # the part of a fold brings its own weights
         for name in self.names if is_weighed else positions:
-            at = positions[name]
-            cells[name] = column = as_labels(stored.cells[at]) if is_dictionary(stored.cells[at]) else stored.cells[at]
+            column = stored.cells[at := positions[name]]
+            cells[name] = column = as_labels(column) if isinstance(column, pa.DictionaryArray) else column
             marks[name] = stored.marks[at] if at in stored.marks else column_mark(column, stored.decimal)
         if is_weighed:
             return Chunk(cells, stored.length, stored.rows, stored.decimal, stored.weights, marks)
@@ -224,57 +235,6 @@ class Selection:
             mend = "a weight is a plain, finite number, 0 or more"
             raise stored.rows.error(row, cause, mend, column=self.weight)
         return stored._replace(cells=cells, weights=totals.as_cases(weights), marks=marks)
-
-
-def _matched(reader: Reader, names: Collection[str]) -> tuple[Reader, dict[str, int]]:
-    positions = match_columns(reader, names)
-    if not positions and (other := reader.with_header_for(names)) is not reader:
-        return other, match_columns(other, names)
-    if names and not positions:
-        reader.check_header()
-    return reader, positions
-
-
-def match_columns(reader: Reader, names: Collection[str]) -> dict[str, int]:
-    """The position of each name that has a column: under that very name, or else ignoring case."""
-    columns = reader.columns
-    exact = dict(zip(columns, range(len(columns))))
-    found = {name: exact[name] for name in names if name in exact}
-    if len(exact) < len(columns):
-        for at, column in enumerate(columns):
-            if found.get(column, at) != at:
-                raise _twice(reader, column, [at, found[column]])
-    if len(found) in (len(names), len(columns)):
-        return found
-
-    free: dict[str, list[int]] = {}
-    for at, column in enumerate(columns):
-        if column not in found:
-            free.setdefault(_loosely(column), []).append(at)
-    claimed: dict[int, str] = {}
-    for name in names:
-        if name not in found and (positions := free.get(_loosely(cleaned(name)))):
-            if len(positions) > 1:
-                raise _twice(reader, name, positions)
-            if claimed.setdefault(positions[0], name) != name:
-                cause = (
-                    f"the column {clipped(columns[positions[0]])} fits both {listing([claimed[positions[0]], name])}"
-                )
-                raise DataError(cause, "spell it as one of them", Place(reader.name))
-    found |= {name: at for at, name in claimed.items()}
-    return {name: found[name] for name in names if name in found}
-
-
-def _loosely(name: str) -> str:
-    """Without its case, or the spaces in a subscript such as `cell[1,2]`."""
-    plate, index = split_member(name)
-    return folded(member_name(plate, index) if index else name)
-
-
-def _twice(reader: Reader, name: str, positions: list[int]) -> DataError:
-    first, second = (f"{at + 1} ({clipped(reader.columns[at])})" for at in positions[:2])
-    cause = f"there are two columns for {clipped(name)}: columns {first} and {second}"
-    return DataError(cause, "rename or remove one of them", Place(reader.name))
 
 
 def open_source(data: Any, options: ReadOptions = ReadOptions()) -> Source:  # noqa: B008

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from typing import IO
@@ -17,8 +17,6 @@ from bnlang.core import Variable
 from bnlang.data.arrow import contiguous, holds, joined_text, labelled, strings, to_array
 from bnlang.data.conversion import as_arrow, as_labels
 from bnlang.data.notation import FORMULA, SIGNED_NUMBER
-from bnlang.data.readers.reader import Chunk, Reader
-from bnlang.data.sources import match_columns
 from bnlang.errors import BnError, Place
 from bnlang.system import files
 from bnlang.system.threads import in_parallel
@@ -39,22 +37,7 @@ def to_arrow(variables: Mapping[str, Variable], columns: Mapping[str, np.ndarray
     return pa.Table.from_arrays(arrays, names)
 
 
-def stored_columns(reader: Reader, stored: Chunk, shared: Sequence[str] | None) -> list[pa.Array]:
-    """All of a chunk's columns as they were typed, less the apostrophes that writing will put back.
-
-    Several files may differ in the order and types of their columns, so they give the `shared` ones, as text.
-    """
-    columns = [as_arrow(stored.cells[at]) for at in range(len(reader.columns))]
-    columns = [_unguarded(column) for column in columns] if reader.guards_formulas else columns
-    if shared is None:
-        return columns
-    unnamed = (column for name, column in zip(reader.columns, columns) if not name)
-    positions, absent = match_columns(reader, dict.fromkeys(filter(None, shared))), pa.nulls(stored.length)
-    named = {name: columns[at] for name, at in positions.items()}
-    return [_as_text(named.get(name, absent) if name else next(unnamed, absent)) for name in shared]
-
-
-def _as_text(column: pa.Array) -> pa.Array:
+def as_text(column: pa.Array) -> pa.Array:
     try:
         return column.cast(pa.string())
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs, or bytes that are no text
@@ -124,7 +107,7 @@ def _lines(columns: list[pa.Array], separator: str) -> pa.Buffer:
 def _spelled(column: pa.Array, separator: str) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return _spelled(column.dictionary, separator).take(column.indices)
-    text = _as_text(column)
+    text = as_text(column)
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return text
     if holds(text, "=+-@") and (formulas := _are_formulas(text)).true_count:
@@ -137,9 +120,10 @@ def _spelled(column: pa.Array, separator: str) -> pa.Array:
     return text
 
 
-def _unguarded(column: pa.Array) -> pa.Array:
+def unguarded(column: pa.Array) -> pa.Array:
+    """A column of text, less the apostrophe before each formula."""
     if pa.types.is_dictionary(column.type):
-        return pa.DictionaryArray.from_arrays(column.indices, _unguarded(column.dictionary), safe=False)
+        return pa.DictionaryArray.from_arrays(column.indices, unguarded(column.dictionary), safe=False)
     if not holds(column, "'"):
         return column
     rest = pc.utf8_slice_codeunits(column, 1)

@@ -17,7 +17,7 @@ from bnlang.core.labels import name_text
 from bnlang.core.probabilities import check_table_size
 from bnlang.core.regression import RegressionEstimator
 from bnlang.core.variables import check_text_edge
-from bnlang.data import Dataset, Source, describe_missing, infer_pooled_schema
+from bnlang.data import Dataset, Source, describe_missing, infer_schema
 from bnlang.data.experiments import Experiments
 from bnlang.errors import BnError, DataError, Place, Problem, clipped, listing
 from bnlang.learning.default_kinds import too_empty, too_wide, with_linear, with_logistic
@@ -174,7 +174,7 @@ def settled(network: Network, source: Source, settings: Settings, hidden: tuple[
 
     declared = {column(name): as_column(variable) for name, variable in network.variables.items() if name not in hidden}
     pools = {name: list(dict.fromkeys(map(column, plate.members()))) for name, plate in network.plates.items()}
-    variables = infer_pooled_schema(source, declared, pools, weight=settings.weight, unknown=settings.unknown)
+    variables = infer_schema(source, declared, weight=settings.weight, unknown=settings.unknown, pools=pools)
     if settings.intervened is not None and network.steps:
         cause = "--intervened is not for a model with time"
         raise BnError(cause, "make the experiment a variable, and a parent of what it sets")

@@ -92,7 +92,7 @@ def compare(old: Engine, new: Engine, asked: Iterable[str]) -> Changes:
     reached = _reached(old.network, new.network)
     # A query may name a constant itself, or a step beyond those that the network holds.
     if old.network.constants == new.network.constants and len(reached) < len(new.network.variables):
-        queries = [(before, after) for before, after in queries if _may_move(after, reached)]
+        queries = [pair for pair in queries if _may_move(pair[1], reached)]
     moves = _ranked(_move(before.text, _quantities(old, before), _quantities(new, after)) for before, after in queries)
     tables = table_changes(old.network, new.network)
     return Changes(variables, edges, statements, tables, _marginal_moves(old, new, reached), moves)

@@ -262,5 +262,5 @@ def test_cuts_are_exact_in_little_memory_and_a_weight_is_that_many_rows(monkeypa
     distinct, below = np.unique(rows, return_index=True)
     nearest = {distinct[1:][abs(below[1:] - part * len(rows) / bins).argmin()] for part in range(1, bins)}
     monkeypatch.setattr(quantiles, "CAPACITY", 1)
-    pieces = [({"x": values[part]}, weights[part] * 1.0) for part in np.array_split(rng.permutation(len(values)), 7)]
+    pieces = [("x", values[part], weights[part] * 1.0) for part in np.array_split(rng.permutation(len(values)), 7)]
     assert quantiles.streamed_cuts(lambda: pieces, {"x": bins}) == {"x": tuple(sorted(nearest))}

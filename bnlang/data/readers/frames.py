@@ -22,8 +22,9 @@ CHUNK_CELLS = 2**21
 
 
 class FrameReader(Reader):
-    """Rows are numbered by position, from 0. `fetch` gives a column as its library holds it; `ready` has any
-    that need no conversion.
+    """Rows are numbered by position, from 0.
+
+    `fetch` gives a column as its library holds it. `ready` has the first columns, if they need no conversion.
     """
 
     name = "<data>"
@@ -31,40 +32,36 @@ class FrameReader(Reader):
     def __init__(
         self, names: Sequence[Any], length: int, fetch: Callable[[int], Any], ready: Iterable[Cells] = ()
     ) -> None:
-        self.columns, self.length, self.fetch, self.ready = _names(names), length, fetch, dict(enumerate(ready))
-        self.size, self.has_arrow = 8 * length * len(names), False
-        self._is_ready = bool(self.ready)  # then nothing is copied, so chunks may be longer
+        self.columns, self.length, self.size = _names(names), length, 8 * length * len(names)
+        self.fetch, self.converted = fetch, dict(enumerate(ready))
+        self._is_ready = bool(self.converted)  # then nothing is copied, so chunks may be longer
 
     def tasks(self, positions: Sequence[int]) -> Iterator[ReadTask]:
-        self._prepare(positions)
+        columns = {at: self._column(at) for at in positions}
+
+        def read(rows: slice) -> Chunk:
+            cells = {at: contiguous(column[rows]) for at, column in columns.items()}
+            return Chunk(cells, rows.stop - rows.start, RowNumbers(self.name, rows.start))
+
         for rows in even_slices(self.length, chunk_rows(len(positions)) * (2 if self._is_ready else 1)):
-            length = rows.stop - rows.start
-            yield ReadTask(partial(self._chunk, positions, rows.start, length), self.size * length / self.length)
+            yield ReadTask(partial(read, rows), self.size * (rows.stop - rows.start) / self.length)
 
     def single_chunk(self, positions: Sequence[int]) -> Chunk | None:
         if self.length == 1:
-            return Chunk({at: _only_cell(self.fetch(at)) for at in positions}, 1, RowNumbers(self.name, 0))
-        if not (self._is_ready or 0 < self.length <= chunk_rows(len(positions))):
+            cells = {at: _only_cell(self.fetch(at)) for at in positions}
+        elif self._is_ready or 0 < self.length <= chunk_rows(len(positions)):
+            cells = {at: contiguous(self._column(at)) for at in positions}
+        else:
             return None
-        self._prepare(positions)
-        return self._chunk(positions, 0, self.length)
+        return Chunk(cells, self.length, RowNumbers(self.name, 0))
 
     def categories(self, position: int) -> Sequence[str]:
         return declared_categories(self.fetch(position))
 
-    def _prepare(self, positions: Sequence[int]) -> None:
-        for at in positions:
-            if at not in self.ready:
-                self.ready[at] = _cells(self.fetch(at))
-                self.has_arrow |= _is_arrow(self.ready[at])
-
-    def _chunk(self, positions: Sequence[int], start: int, length: int) -> Chunk:
-        cells = self.ready
-        if length < self.length:
-            cells = {at: cells[at][start : start + length] for at in positions}
-        if self.has_arrow:
-            cells = {at: contiguous(column) if _is_arrow(column) else column for at, column in cells.items()}
-        return Chunk(cells, length, RowNumbers(self.name, start))
+    def _column(self, position: int) -> Cells:
+        if position not in self.converted:
+            self.converted[position] = _cells(self.fetch(position))
+        return self.converted[position]
 
 
 def chunk_rows(columns: int) -> int:
@@ -164,12 +161,12 @@ def _from_pandas(frame: Any) -> FrameReader:
     """A named level of the index counts as a column. The rest of the index means nothing."""
     names = frame.columns.tolist()
     levels = [at for at, name in enumerate(frame.index.names) if name is not None and name not in names]
-    is_unique = frame.columns.is_unique
+    by_name = frame.columns.is_unique  # which is twice as quick as by position
 
     def fetch(at: int) -> Any:
         if at >= len(names):
-            return frame.index.get_level_values(levels[at - len(names)])
-        return frame[names[at]] if is_unique else frame.iloc[:, at]  # by name is quicker
+            return frame.index.get_level_values(levels[at - len(names)]).array
+        return (frame[names[at]] if by_name else frame.iloc[:, at]).array
 
     return FrameReader([*names, *(frame.index.names[at] for at in levels)], len(frame), fetch)
 
@@ -178,7 +175,7 @@ def _is_pandas(data: Any) -> bool:
     pandas = sys.modules.get("pandas")
     if pandas is None:
         return False
-    return isinstance(data, (pandas.Series, pandas.DataFrame, pandas.Index, pandas.api.extensions.ExtensionArray))
+    return isinstance(data, (pandas.api.extensions.ExtensionArray, pandas.Series, pandas.DataFrame, pandas.Index))
 
 
 def _is_arrow(data: Any) -> bool:
@@ -209,28 +206,26 @@ def _only_cell(column: Any) -> Cells:
         return int(value)
     if type(value) in (float, np.float64) and type(column) in (list, np.ndarray):
         return float(value)
-    cells = _cells(column)
-    return contiguous(cells) if _is_arrow(cells) else cells
+    return contiguous(_cells(column))
 
 
 def _cells(column: Any) -> Cells:
-    if type(column) is list:
-        return _from_values(column)
     if type(column) is np.ndarray:
         return _from_numpy(column)
-    if _is_arrow(column) or isinstance(column, CodedLabels | Bags):
-        return column
     if _is_pandas(column):
         return _from_pandas_array(getattr(column, "array", column))
+    if _is_arrow(column) or isinstance(column, CodedLabels | Bags):
+        return column
     if hasattr(column, "to_arrow") and str(column.dtype) not in ("Object", "Int128", "UInt128"):  # Arrow lacks these
         return column.to_arrow()
     return _from_values(column.tolist() if hasattr(column, "tolist") else list(column))
 
 
 def _from_pandas_array(array: Any) -> Cells:
-    if hasattr(array.dtype, "categories"):
-        return CodedLabels(array.codes, texts_of(_from_pandas_array(array.dtype.categories.array)))
-    if hasattr(array, "__arrow_array__") and not str(array.dtype).startswith(("interval", "period")):
+    form = type(array).__name__
+    if form == "Categorical":
+        return CodedLabels(array.codes, texts_of(_from_pandas_array(array.categories.array)))
+    if hasattr(array, "__arrow_array__") and form not in ("IntervalArray", "PeriodArray"):
         return array.__arrow_array__()  # nullable numbers, and text
     return _from_numpy(np.asarray(array))
 

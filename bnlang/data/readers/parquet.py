@@ -60,8 +60,7 @@ class Parquet(Reader):
         if position >= len(self.fields):
             value = list(self.partitions.values())[position - len(self.fields)]
             return CodedLabels(np.zeros(len(batch), np.int8), [value.replace("__HIVE_DEFAULT_PARTITION__", "")])
-        cells = arrow_column(batch, batch.schema.get_field_index(self.fields[position]))
-        return contiguous(cells) if isinstance(cells, pa.Array) else cells
+        return contiguous(arrow_column(batch, batch.schema.get_field_index(self.fields[position])))
 
     def parts(self, positions: Sequence[int]) -> list[Reader]:
         parts: list[Reader] = []

@@ -47,6 +47,7 @@ class Chunk(NamedTuple):
     decimal: DecimalMark = ""  # the file's
     weights: np.ndarray | None = None
     marks: Mapping[Any, DecimalMark] = {}  # each column's decimal mark, keyed as the cells are
+    as_typed: Sequence[Any] = ()  # on request, all of the columns as Arrow arrays, to be written out again
 
     def take(self, rows: np.ndarray) -> Chunk:
         cells = {key: take(column, rows) for key, column in self.cells.items()}

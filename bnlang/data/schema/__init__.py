@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +18,7 @@ from bnlang.data.dataset import Dataset, check_unknown
 from bnlang.data.encoding import UNKNOWN, Encoder
 from bnlang.data.notation import cleaned, folded, is_missing, quoted
 from bnlang.data.quantiles import streamed_cuts
-from bnlang.data.readers.reader import Chunk
-from bnlang.data.schema.identifiers import is_free_text, numeric_identifiers, text_identifier
+from bnlang.data.schema.identifiers import is_free_text, useless
 from bnlang.data.schema.profiles import MOST_NUMBERS, Contents, Profile, number_in, profile_columns
 from bnlang.data.sources import Source
 from bnlang.errors import BnError, DataError, Place, TooLarge, clipped, listing
@@ -41,13 +42,25 @@ def infer_schema(
     weight: str | None = None,
     unknown: str = "error",
     target: str | None = None,
+    pools: Mapping[str, Sequence[str]] = {},
 ) -> dict[str, Variable]:
-    """The variables with their kinds, states and cuts. One with no column, or an empty one, stays as it is."""
+    """The variables with their kinds, states and cuts. One with no column, or an empty one, stays as it is.
+
+    Each pool names variables that must have one domain, as the members of an indexed variable do.
+    """
     check_unknown(unknown)
-    if unknown != "add" and all(variable.has_domain for variable in variables.values()):
+    if unknown != "add" and all(variable.has_domain for variable in variables.values()) and not pools:
         return dict(variables)
-    complete, _ = _infer(source, variables, weight, unknown, target, ())
-    return complete
+    pool_of = {member: name for name, members in pools.items() for member in members}
+    groups: dict[str, list[Variable]] = {}
+    for name, variable in variables.items():
+        groups.setdefault(pool_of.get(name, name), []).append(variable)
+    shared = {name: _renamed(max(group, key=lambda one: one.has_domain), name) for name, group in groups.items()}
+    if unknown == "add" or not all(variable.has_domain for variable in shared.values()):
+        present = set(source.select(variables, weight).names)
+        columns = {name: tuple(one.name for one in group if one.name in present) for name, group in groups.items()}
+        shared, _ = _infer(_Columns(source, weight, columns), shared, unknown, target, ())
+    return {name: _renamed(shared[pool_of.get(name, name)], name) for name in variables}
 
 
 def discover_schema(
@@ -82,7 +95,8 @@ def discover_schema(
     optional = {column: Variable(column) for column in reader.columns if column and column in unused}
     further = {column: Variable(column) for column in reader.columns if column in optional or column == target}
     variables = {**declared, **{name: variable for name, variable in further.items() if name not in declared}}
-    complete, left_out = _infer(source, variables, weight, unknown, target, optional)
+    columns = _Columns(source, weight, {name: (name,) for name in source.select(variables, weight).names})
+    complete, left_out = _infer(columns, variables, unknown, target, optional)
     if target is not None and complete[target].kind is Kind.OPEN:
         raise DataError(f"the target's column, {clipped(target)}, is empty", place=Place(source.name))
     left_out |= {reader.columns[positions[name]]: "ignored" for name in ignored}
@@ -92,62 +106,74 @@ def discover_schema(
     return Schema(complete, left_out, target)
 
 
+def _renamed(variable: Variable, name: str) -> Variable:
+    return variable if variable.name == name else replace(variable, name=name)
+
+
+class _Columns(NamedTuple):
+    """The data from which variables are inferred. A variable has one column or none, and a pool may have several."""
+
+    source: Source
+    weight: str | None
+    by_name: Mapping[str, tuple[str, ...]]
+
+    def profiles(self, names: Iterable[str], listed: Collection[str]) -> dict[str, Profile]:
+        return profile_columns(self.source, {name: self.by_name[name] for name in names}, listed, self.weight)
+
+    def mistake(self, name: str, labels: Collection[str], cause: str, mend: str) -> BnError:
+        """An error at the first cell with one of these labels. A profile keeps no row numbers, so this reads again."""
+        for chunk in self.source.unsplit.select(self.by_name[name]).map(lambda chunk: chunk, "reading"):
+            for column, cells in chunk.cells.items():
+                cells = as_labels(cells)
+                texts = [*map(cleaned, cells.texts), ""]
+                for row in np.flatnonzero(np.array([text in labels for text in texts])[cells.codes])[:1]:
+                    return chunk.rows.error(row, f"{quoted(texts[cells.codes[row]])} {cause}", mend, column=column)
+        return DataError(f"in the column {clipped(name)}, {listing(labels)} {cause}", mend, Place(self.source.name))
+
+
 def _infer(
-    source: Source,
-    variables: Mapping[str, Variable],
-    weight: str | None,
-    unknown: str,
-    target: str | None,
-    optional: Collection[str],
+    columns: _Columns, variables: Mapping[str, Variable], unknown: str, target: str | None, optional: Collection[str]
 ) -> tuple[dict[str, Variable], dict[str, str]]:
     """The inferred variables, less any `optional` ones that are of no use, and the reason for leaving each out."""
-    selection = source.select(variables, weight)
-    present = selection.names
+    present = [name for name in variables if columns.by_name.get(name)]
     growing = [name for name in present if unknown == "add" and variables[name].kind is Kind.DISCRETE]
     opened = [name for name in present if variables[name].kind is Kind.OPEN]
-    categories = {name: labels for name in opened if (labels := _usable(selection.categories(name)))}
-    listed = [*growing, *categories, *(name for name in opened if name == target)]
-    profiles = profile_columns(source, listed, opened, weight)
+    selection = columns.source.select(dict.fromkeys(column for name in opened for column in columns.by_name[name]))
+    declared = {name: _usable(chain(*map(selection.categories, columns.by_name[name]))) for name in opened}
+    categories = {name: labels for name, labels in declared.items() if labels}
+    profiles = columns.profiles([*opened, *growing], {*growing, *categories, *filter(None, [target])})
     contents = {name: Contents(profiles[name]) for name in opened}
     mixed = [name for name in opened if profiles[name].unlisted and not contents[name].is_numeric]
-    contents |= {name: Contents(profile) for name, profile in profile_columns(source, mixed, (), weight).items()}
+    contents |= {name: Contents(profile) for name, profile in columns.profiles(mixed, set(mixed)).items()}
     if opened == present:  # a declared variable would refuse its own name
-        _refuse_repeated_header(source, contents)
+        _refuse_repeated_header(columns, contents)
 
     texts = {name: Variable(name, Kind.WORDS) for name in opened if name in optional and is_free_text(contents[name])}
     opened = [name for name in opened if name not in texts]
-    left_out = _useless(source, {name: contents[name] for name in opened if name in optional}, weight)
+    left_out = useless(columns.source, {name: contents[name] for name in opened if name in optional}, columns.weight)
     kept = (name for name in opened if name not in left_out and not contents[name].is_empty)
     inferred = {
-        name: _grown(Variable.discrete(name, categories[name]), profiles[name], source)
+        name: _grown(Variable.discrete(name, categories[name]), profiles[name], columns)
         if name in categories
-        else _inferred(name, contents[name], source, is_target=name == target)
+        else _inferred(name, contents[name], columns, is_target=name == target)
         for name in kept
     } | texts
-    grown = {name: _grown(variables[name], profiles[name], source) for name in growing}
-    binned = _binned(source, [variables[name] for name in present if not variables[name].has_domain], weight, unknown)
-    if not source.is_split:
+    grown = {name: _grown(variables[name], profiles[name], columns) for name in growing}
+    binned = _binned(columns, [variables[name] for name in present if not variables[name].has_domain], unknown)
+    if not columns.source.is_split:
         _report(inferred.values(), {name: grown[name].states[len(variables[name].states) :] for name in grown})
     complete = {**variables, **inferred, **grown, **binned}
     return {name: variable for name, variable in complete.items() if name not in left_out}, left_out
 
 
-def _refuse_repeated_header(source: Source, contents: Mapping[str, Contents]) -> None:
+def _refuse_repeated_header(columns: _Columns, contents: Mapping[str, Contents]) -> None:
     """Files that were joined end to end leave each column's name among its labels, and as often as the others'."""
-    own = {name: one.weight_of(name) for name, one in contents.items()}
+    own = {name: one.weight_of(columns.by_name[name][0]) for name, one in contents.items()}
     if len(own) > 1 and len(set(own.values())) == 1:
         name, weight = own.popitem()
         if 0 < 2 * weight < contents[name].weight:
             mend = "remove the row; if it is a case, declare the variables"
-            raise _mistake(source, name, [name], "repeats the header", mend)
-
-
-def _useless(source: Source, columns: Mapping[str, Contents], weight: str | None) -> dict[str, str]:
-    """The columns that are empty, identifiers or dates, each with the reason."""
-    reasons = {name: "it is empty" if one.is_empty else text_identifier(one) for name, one in columns.items()}
-    numeric = [name for name, one in columns.items() if one.is_mostly_numbers and one.has_many_numbers]
-    reasons |= numeric_identifiers(source, numeric, weight)
-    return {name: reason for name, reason in reasons.items() if reason}
+            raise columns.mistake(name, columns.by_name[name], "repeats the header", mend)
 
 
 def _usable(categories: Iterable[str]) -> list[str]:
@@ -158,34 +184,34 @@ def _usable(categories: Iterable[str]) -> list[str]:
     return [] if are_measurements and len(labels) > MOST_NUMBERS else labels
 
 
-def _inferred(name: str, contents: Contents, source: Source, *, is_target: bool) -> Variable:
+def _inferred(name: str, contents: Contents, columns: _Columns, *, is_target: bool) -> Variable:
     if not is_target and contents.has_faulty_numbers:
         return Variable(name, Kind.REAL)
     is_real = contents.has_measurements if is_target else contents.has_real_numbers
     if not (contents.is_mostly_numbers and is_real):
-        return _discrete(name, (), contents, source)
+        return _discrete(name, (), contents, columns)
     if contents.words:
         mend = f"correct the cell, or {_declare(name, 'real')}"
-        raise _mistake(source, name, contents.words, "is a word in a column of numbers", mend)
+        raise columns.mistake(name, contents.words, "is a word in a column of numbers", mend)
     return Variable(name, Kind.REAL)
 
 
-def _grown(variable: Variable, profile: Profile, source: Source) -> Variable:
+def _grown(variable: Variable, profile: Profile, columns: _Columns) -> Variable:
     """The variable with a further state for each label that matches none of its own."""
     encoder = Encoder(variable)
     new = Counter({key: weight for key, weight in profile.texts.items() if encoder.code(*key) == UNKNOWN})
     if not new and not profile.overflow:
         return variable
-    return _discrete(variable.name, variable.states, Contents(Profile(new, overflow=profile.overflow)), source)
+    return _discrete(variable.name, variable.states, Contents(Profile(new, overflow=profile.overflow)), columns)
 
 
-def _discrete(name: str, states: tuple[str, ...], contents: Contents, source: Source) -> Variable:
+def _discrete(name: str, states: tuple[str, ...], contents: Contents, columns: _Columns) -> Variable:
     labels = contents.labels
     if contents.profile.overflow or len(states) + len(labels) > MAX_STATES:
         cause = f"the column {clipped(name)} has more labels than the limit of {MAX_STATES:,} states"
-        raise TooLarge(cause, "group its labels, or leave the variable out", Place(source.name))
+        raise TooLarge(cause, "group its labels, or leave the variable out", Place(columns.source.name))
     if dittos := [label for label in _DITTO_MARKS if label in contents.words]:
-        raise _mistake(source, name, dittos, "is a ditto mark", f"write the value out, or {_declare(name, '{...}')}")
+        raise columns.mistake(name, dittos, "is a ditto mark", f"write the value out, or {_declare(name, '{...}')}")
     mend = f"{_declare(name, '{...}')}, with one spelling or with both"
     if len(labels) < len(contents.numbers):  # versions such as 1.1 and 1.10, or one number typed in two ways
         spellings: dict[str, str] = {}
@@ -193,13 +219,13 @@ def _discrete(name: str, states: tuple[str, ...], contents: Contents, source: So
             if (other := spellings.setdefault(number, label)).replace(",", ".") != label.replace(",", "."):
                 typed = label if label != number else other
                 cause = f"is the same number as {quoted(other if typed == label else label)}, spelt otherwise"
-                raise _mistake(source, name, [typed], cause, mend)
+                raise columns.mistake(name, [typed], cause, mend)
     labels = _merged_spacings(labels)
     seen = {"na": "NA"} if "na" in labels and any(cleaned(text) == "NA" for text, _ in contents.profile.texts) else {}
     for label in labels:
         if (other := seen.setdefault(folded(label), label)) != label:
             how = "case" if label.casefold().split() == other.casefold().split() else "the form of its letters"
-            raise _mistake(source, name, [label], f"differs only in {how} from {quoted(other)}", mend)
+            raise columns.mistake(name, [label], f"differs only in {how} from {quoted(other)}", mend)
     return Variable.discrete(name, [*states, *labels])
 
 
@@ -212,29 +238,18 @@ def _merged_spacings(labels: list[str]) -> list[str]:
     return list(merged.values())
 
 
-def _binned(source: Source, variables: list[Variable], weight: str | None, unknown: str) -> dict[str, Variable]:
+def _binned(columns: _Columns, variables: list[Variable], unknown: str) -> dict[str, Variable]:
     bins = {variable.name: variable.wanted_bins for variable in variables if variable.kind is Kind.BINS}
     if not bins:
         return {}
-    numbers = Dataset(source, {name: Variable(name, Kind.REAL) for name in bins}, weight=weight, unknown=unknown)
-    cuts = streamed_cuts(lambda: numbers.map(lambda batch: (batch.columns, batch.weights), "finding cuts"), bins)
-    return {name: Variable.binned(name, edges) for name, edges in cuts.items()}
+    reals = {column: Variable(column, Kind.REAL) for name in bins for column in columns.by_name[name]}
+    numbers = Dataset(columns.source, reals, weight=columns.weight, unknown=unknown)
 
+    def read() -> Iterator[tuple[str, np.ndarray, np.ndarray | None]]:
+        for batch in numbers.map(lambda batch: batch, "finding cuts"):
+            yield from ((name, batch.columns[one], batch.weights) for name in bins for one in columns.by_name[name])
 
-def _mistake(source: Source, name: str, labels: Collection[str], cause: str, mend: str) -> BnError:
-    """An error at the first cell that has one of these labels. A profile keeps no row numbers, so this reads again."""
-
-    def find(chunk: Chunk) -> BnError | None:
-        cells = as_labels(chunk.cells[name])
-        is_wanted = np.array([*(cleaned(text) in labels for text in cells.texts), False])
-        for row in np.flatnonzero(is_wanted[cells.codes])[:1]:
-            return chunk.rows.error(row, f"{quoted(cleaned(cells.texts[cells.codes[row]]))} {cause}", mend, column=name)
-        return None
-
-    errors = filter(None, source.unsplit.select([name]).map(find, "reading"))
-    return next(
-        errors, DataError(f"in the column {clipped(name)}, {listing(labels)} {cause}", mend, Place(source.name))
-    )
+    return {name: Variable.binned(name, edges) for name, edges in streamed_cuts(read, bins).items()}
 
 
 def _declare(name: str, kind: str) -> str:

@@ -7,7 +7,7 @@ about a new case.
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import islice
 
 import numpy as np
@@ -42,7 +42,16 @@ def is_free_text(contents: Contents) -> bool:
     return words >= 5 * len(labels) or (words >= 3 * len(labels) and 2 * uncapitalised > words)
 
 
-def text_identifier(contents: Contents) -> str | None:
+def useless(source: Source, columns: Mapping[str, Contents], weight: str | None) -> dict[str, str]:
+    """The columns that are empty, identifiers or dates, each with the reason."""
+    reasons = {name: "it is empty" if one.is_empty else _text_reason(one) for name, one in columns.items()}
+    numeric = [name for name, one in columns.items() if one.is_mostly_numbers and one.has_many_numbers]
+    for name, values in _first_numbers(source, numeric, weight).items() if numeric else ():
+        reasons[name] = _number_reason(name, values) or reasons[name]
+    return {name: reason for name, reason in reasons.items() if reason}
+
+
+def _text_reason(contents: Contents) -> str | None:
     """Why a column of labels is an identifier or a date, if it is one."""
     profile, distinct = contents.profile, len(contents.words) + len(contents.numbers)
     mostly_differ = min(contents.weight, profile.length) > 10 and 2 * distinct > contents.weight
@@ -55,20 +64,18 @@ def text_identifier(contents: Contents) -> str | None:
     return "an identifier: most of its cells differ" if mostly_differ and not contents.is_numeric else None
 
 
-def numeric_identifiers(source: Source, names: Collection[str], weight: str | None) -> dict[str, str]:
-    """Those of these columns of numbers that are identifiers or dates, each with the reason."""
-    parts: dict[str, list[np.ndarray]] = {name: [] for name in names}
-    length = 0
-    # Rows of weight 0 are kept, as they have their numbers too.
-    for chunk in source.unsplit.select(names, weight).map_stored(lambda *read: read[-1], "reading") if names else ():
-        for name in names:
-            parts[name].append(as_numbers(chunk.cells[name][: _FIRST_ROWS - length], chunk.marks[name]))
+def _first_numbers(source: Source, names: Collection[str], weight: str | None) -> dict[str, np.ndarray]:
+    """Rows of weight 0 are among them, as they are numbered too."""
+    parts, length = [], 0
+    for chunk in source.unsplit.select(names, weight).map_all(lambda chunk: chunk, "reading"):
+        parts.append([as_numbers(chunk.cells[name][: _FIRST_ROWS - length], chunk.marks[name]) for name in names])
         if (length := length + chunk.length) >= _FIRST_ROWS:
             break
-    return {name: reason for name in names if (reason := _reason(name, np.concatenate(parts[name])))}
+    return dict(zip(names, np.hstack(parts)))
 
 
-def _reason(name: str, values: np.ndarray) -> str | None:
+def _number_reason(name: str, values: np.ndarray) -> str | None:
+    """Why a column of numbers is an identifier or a date, if it is one."""
     values = values[np.isfinite(values)]
     if len(values) <= 10:
         return None

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import chain, islice
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from bnlang.data.notation import (
     is_missing,
     plain_number,
 )
-from bnlang.data.readers.reader import Chunk, Reader
+from bnlang.data.readers.reader import Chunk
 from bnlang.data.sources import Source
 
 MOST_NUMBERS = 10  # a column with more distinct numbers than this is real, so they need not be listed
@@ -50,26 +50,24 @@ class Profile:
 
 
 def profile_columns(
-    source: Source, listed: Collection[str], others: Collection[str], weight: str | None
+    source: Source, columns: Mapping[str, tuple[str, ...]], listed: Collection[str], weight: str | None
 ) -> dict[str, Profile]:
-    """The profile of each of these variables that has a column. The `listed` have all their numbers among the texts."""
-    source, wanted = source.unsplit, dict.fromkeys(others, False) | dict.fromkeys(listed, True)
-    profiles = {name: Profile() for name in wanted if (name, wanted[name], weight) not in source.profiles}
+    """For each name, the profile of its columns together. The `listed` have all their numbers among the texts."""
+    source, keys = source.unsplit, {name: (own, name in listed, weight) for name, own in columns.items()}
+    profiles = {name: Profile() for name, key in keys.items() if key not in source.profiles}
 
-    def profile(reader: Reader, stored: Chunk, chunk: Chunk) -> dict[str, Profile]:
-        return {
-            name: Profile() if so_far.overflow else _profile(chunk, name, wanted[name])
-            for name, so_far in profiles.items()
-        }
+    def profile(chunk: Chunk) -> list[tuple[str, Profile]]:
+        wanted = (name for name, so_far in profiles.items() if not so_far.overflow)
+        return [(name, _profile(chunk, column, name in listed)) for name in wanted for column in columns[name]]
 
     if profiles:
-        for found in source.select(profiles, weight).map_stored(profile, "inferring the schema"):
-            for name, later in found.items():
-                profiles[name].add(later, list_numbers=wanted[name])
+        selection = source.select(dict.fromkeys(column for name in profiles for column in columns[name]), weight)
+        for name, later in chain.from_iterable(selection.map_all(profile, "inferring the schema")):
+            profiles[name].add(later, list_numbers=name in listed)
         if not any(one.texts or one.unlisted or one.overflow for one in profiles.values()):
             raise source.zero_weight_error()
-        source.profiles |= {(name, wanted[name], weight): profiles[name] for name in profiles}
-    return {name: source.profiles[name, wanted[name], weight] for name in wanted}
+        source.profiles |= {keys[name]: profiles[name] for name in profiles}
+    return {name: source.profiles[key] for name, key in keys.items()}
 
 
 def number_in(text: str, decimal: DecimalMark) -> str | None:

@@ -15,8 +15,7 @@ from bnlang.core import Loss, Network, Variable, most_probable
 from bnlang.core.columns import is_blank
 from bnlang.core.estimators import Columns
 from bnlang.core.labels import name_text
-from bnlang.data import Batch, Dataset, Source, describe_missing, infer_pooled_schema, labelled, to_array
-from bnlang.data.writers import stored_columns
+from bnlang.data import Batch, Dataset, Source, describe_missing, infer_schema, labelled, to_array
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, as_given, clipped, suggestion
 from bnlang.inference import Policy
 from bnlang.learning import predict
@@ -176,10 +175,7 @@ def _beside(
     """The rows as they were typed, and then the `added` columns of their answers."""
     selection, queue = dataset.selection, _Queue(answers)
     names = [*predict.renamed_inputs(selection.columns, added), *added]
-    shared = selection.columns if len(selection.matches) > 1 else None
-    for stored in selection.map_stored(
-        lambda reader, chunk, _: stored_columns(reader, chunk, shared), "writing", all_columns=True
-    ):
+    for stored in selection.map_all(lambda chunk: chunk.as_typed, "writing", as_typed=True):
         if count := len(stored[0]):
             yield pa.Table.from_arrays([*stored, *columns(queue.take(count))], names)
     next(answers, None)  # which ends with a note
@@ -235,8 +231,8 @@ def _with_classes(network: Network, target: Variable, table: LongTable, settings
     """The target's states are read from all the cases, so that every split has the same."""
     if not table.select([target.name]).names:
         raise table.select([target.name]).no_column(target.name, " for the target")
-    options = {"weight": settings.weight, "unknown": settings.unknown}
-    (found,) = infer_pooled_schema(table, {target.name: target}, {}, target.name, **options).values()
+    name = target.name
+    found = infer_schema(table, {name: target}, weight=settings.weight, unknown=settings.unknown, target=name)[name]
     if not found.has_domain:
         raise DataError(f"no row has a label for {clipped(target.name)}", place=Place(table.name))
     members = {} if target.has_domain else {name: replace(found, name=name) for name in network.members(target.name)}
