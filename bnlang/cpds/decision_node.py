@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bnlang.core import CPD, Factor, Network
-from bnlang.core.cpd import LabelledArray, Listing
+from bnlang.core.cpd.listings import LabelledArray, Listing
 from bnlang.core.expressions import Values
 from bnlang.errors import BnError, clipped, listing
 

@@ -13,23 +13,16 @@ import numpy as np
 
 from bnlang.core import Network
 from bnlang.core.columns import occurrences
-from bnlang.core.cpd import CPD, Cases, Mechanism, Parameter, Parameters
-from bnlang.core.estimators import (
-    Columns,
-    DrawRequest,
-    Estimator,
-    Marginals,
-    Posterior,
-    padded,
-    rows_at,
-    short_counts,
-    without_crumbs,
-)
+from bnlang.core.cpd import CPD, Mechanism
+from bnlang.core.cpd.estimators import Cases, Columns, Estimator, Marginals
+from bnlang.core.cpd.parameters import Parameter, Parameters
+from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
+from bnlang.core.cpd.regression import Passes
+from bnlang.core.cpd.written import DiscreteRows
 from bnlang.core.labels import NUMBER
 from bnlang.core.plates import like
 from bnlang.core.probabilities import NO_PRIOR, Prior
-from bnlang.core.regression import Passes
-from bnlang.core.written import DiscreteRows
+from bnlang.cpds.counts import padded, short_counts, without_crumbs
 
 _OFF_DIAGONAL = 1 - np.eye(32)
 

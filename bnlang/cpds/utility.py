@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlang.core import CPD, Factor, Kind, Network, Variable
-from bnlang.core.cpd import LabelledArray, Listing
+from bnlang.core.cpd.listings import LabelledArray, Listing
+from bnlang.core.cpd.written import Amounts
 from bnlang.core.expressions import (
     Expression,
     Real,
@@ -24,7 +25,6 @@ from bnlang.core.expressions import (
 )
 from bnlang.core.labels import number_label
 from bnlang.core.probabilities import check_table_size
-from bnlang.core.written import Amounts
 from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form
 from bnlang.cpds.formulas.decomposition import Lowering, distinct
 from bnlang.cpds.formulas.discrete_formula import MOST_CHECKED

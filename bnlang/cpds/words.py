@@ -16,21 +16,15 @@ import numpy as np
 
 from bnlang.core import CPD, Estimator, Network, Prior
 from bnlang.core.bags import Bags
-from bnlang.core.cpd import Cases, ClosedForm, LabelledArray, Listing
-from bnlang.core.estimators import (
-    Columns,
-    DrawRequest,
-    Marginals,
-    Posterior,
-    padded,
-    rows_at,
-    short_counts,
-    without_crumbs,
-)
+from bnlang.core.cpd import ClosedForm
+from bnlang.core.cpd.estimators import Cases, Columns, Marginals
+from bnlang.core.cpd.listings import LabelledArray, Listing
+from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
+from bnlang.core.cpd.regression import Passes
+from bnlang.core.cpd.written import WordRows
 from bnlang.core.expressions import Values
 from bnlang.core.probabilities import NO_PRIOR, check_table_size
-from bnlang.core.regression import Passes
-from bnlang.core.written import WordRows
+from bnlang.cpds.counts import padded, short_counts, without_crumbs
 from bnlang.cpds.tabular import draw_dirichlet
 from bnlang.errors import BnError, clipped, counted
 

@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from bnlang.core import Network, Variable
-from bnlang.core.distributions import DISTRIBUTIONS
+from bnlang.core.cpd.written import LEARNED_FROM
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.labels import normal_name
-from bnlang.core.written import LEARNED_FROM
 from bnlang.cpds.keywords import KEYWORDS
 from bnlang.editor.analysis import Analysis, variable_named
 from bnlang.errors import BnError

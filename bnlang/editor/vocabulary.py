@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from bnlang.core.distributions import DISTRIBUTIONS
+from bnlang.core.cpd.written import LEARNED_FROM
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.findings import INTERVENTIONS
-from bnlang.core.written import LEARNED_FROM
 from bnlang.cpds.keywords import KEYWORDS
 from bnlang.language.checker.number_reader import AGGREGATES, FUNCTIONS
 from bnlang.language.parser.builder import lexer

@@ -14,7 +14,7 @@ import numpy as np
 from bnlang.core import CPD, Network
 from bnlang.core.bags import Bags
 from bnlang.core.columns import is_blank
-from bnlang.core.estimators import Columns
+from bnlang.core.cpd.estimators import Columns
 from bnlang.core.variables import code_type
 
 _MOST_CELLS = 10**6  # of probabilities, held at once

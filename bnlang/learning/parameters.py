@@ -12,10 +12,10 @@ import numpy as np
 
 from bnlang.core import CPD, Estimator, Kind, Network, Variable
 from bnlang.core.cpd import check_parent
+from bnlang.core.cpd.regression import RegressionEstimator
 from bnlang.core.graph import reachable
 from bnlang.core.labels import name_text
 from bnlang.core.probabilities import check_table_size
-from bnlang.core.regression import RegressionEstimator
 from bnlang.core.variables import check_text_edge
 from bnlang.data import Dataset, Source, describe_missing, infer_schema
 from bnlang.data.experiments import Experiments

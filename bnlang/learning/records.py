@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from bnlang.core import Network, Variable, most_probable
 from bnlang.core.columns import blanks, is_blank
-from bnlang.core.estimators import Columns
+from bnlang.core.cpd.estimators import Columns
 from bnlang.data import Batch, Dataset, Source, labelled, to_array
 from bnlang.data.arrow import strings
 from bnlang.errors import DataError, ImpossibleEvidence, TooLarge

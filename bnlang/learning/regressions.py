@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from bnlang.core import CPD, Estimator, Network, UnlearnedCPD
-from bnlang.core.regression import FamilyRows, FitSums, RegressionEstimator, takes_passes
-from bnlang.core.written import Term
+from bnlang.core.cpd.regression import FamilyRows, FitSums, RegressionEstimator, takes_passes
+from bnlang.core.cpd.written import Term
 from bnlang.cpds import TabularCPD
 from bnlang.cpds.terms.linear import LinearCPD
 from bnlang.learning.em.acceleration import Run

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from bnlang.core import CPD, Network
-from bnlang.core.cpd import Cases, unlearned
-from bnlang.core.estimators import Columns, DrawRequest, set_key
+from bnlang.core.cpd import unlearned
+from bnlang.core.cpd.estimators import Cases, Columns, set_key
+from bnlang.core.cpd.posteriors import DrawRequest
 from bnlang.core.plates import with_shared_tables
 from bnlang.cpds import TabularCPD
 from bnlang.data import Batch, Dataset, Source

@@ -10,7 +10,7 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 
 from bnlang.core import Estimator, Network
-from bnlang.core.estimators import Columns, SufficientStatistic
+from bnlang.core.cpd.estimators import Columns, SufficientStatistic
 from bnlang.core.plates import like
 from bnlang.cpds import estimator_for
 from bnlang.learning.missing import Rows

@@ -12,8 +12,8 @@ from typing import IO, Any, NamedTuple, Protocol
 import numpy as np
 
 from bnlang.core import Estimator, Network
-from bnlang.core.estimators import set_key
-from bnlang.core.regression import takes_passes
+from bnlang.core.cpd.estimators import set_key
+from bnlang.core.cpd.regression import takes_passes
 from bnlang.data import Batch, Dataset
 from bnlang.errors import BnError
 from bnlang.learning.missing import CompleteRows, Rows, incomplete_rows, with_blanks, with_defined

@@ -11,10 +11,10 @@ from typing import Any, cast
 import numpy as np
 
 from bnlang.core import Network
+from bnlang.core.cpd.written import WordRows
 from bnlang.core.expressions import Expression, Lookup, applied
 from bnlang.core.findings import Finding, Observed, Temporary
 from bnlang.core.labels import ByName
-from bnlang.core.written import WordRows
 from bnlang.inference import Engine, posteriors
 from bnlang.inference.policy import NeedsDraws
 from bnlang.language.calls import CheckedCall, temporary

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.core import CPD, Network
-from bnlang.core.cpd import Parameter
+from bnlang.core.cpd.parameters import Parameter
 from bnlang.core.findings import Finding
 from bnlang.core.labels import ByName
 from bnlang.errors import BnError, listing, stated

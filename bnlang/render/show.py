@@ -7,7 +7,7 @@ from itertools import islice, product
 from typing import Any
 
 from bnlang.core import CPD, Network, Variable
-from bnlang.core.cpd import MeanCell, ProbabilityCell
+from bnlang.core.cpd.listings import MeanCell, ProbabilityCell
 from bnlang.core.network import NO_CASES
 from bnlang.errors import counted, listing, stated
 from bnlang.queries.distribution import Distribution

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlang.core import Network
-from bnlang.core.cpd import LabelledArray
+from bnlang.core.cpd.listings import LabelledArray
 from bnlang.results import digits
 from bnlang.results.blocks import MOST_ROWS, Block, Row, left_off
 

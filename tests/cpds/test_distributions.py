@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bnlang.core.distributions import DISTRIBUTIONS
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 
 CASES = [
     ("normal", (1, 2), stats.norm(1, 2)),

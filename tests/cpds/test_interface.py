@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import bnlang
-from bnlang.core.written import Term
+from bnlang.core.cpd.written import Term
 from bnlang.cpds import TermCPD
 from bnlang.cpds.keywords import KEYWORDS
 

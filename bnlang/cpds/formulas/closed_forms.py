@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.core.distributions import DISTRIBUTIONS
 from bnlang.core.expressions import (
     COMPARISONS,
     ONE,
@@ -26,6 +25,7 @@ from bnlang.core.expressions import (
     parts_of,
     variables_in,
 )
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 
 
 class NoClosedForm(Exception):

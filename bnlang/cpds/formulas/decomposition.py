@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from bnlang.core import Factor, Variable
-from bnlang.core.distributions import DISTRIBUTIONS
 from bnlang.core.expressions import (
     ASSOCIATIVE,
     COMPARISONS,
@@ -35,6 +34,7 @@ from bnlang.core.expressions import (
     parts_of,
     variables_in,
 )
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.probabilities import MAX_CELLS, MAX_PARENTS
 from bnlang.core.variables import MAX_STATES
 from bnlang.errors import TooLarge, clipped

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from bnlang.core import CPD, Factor, Network, Variable
-from bnlang.core.cpd import LabelledArray, Listing, Mechanism
+from bnlang.core.cpd import Mechanism
+from bnlang.core.cpd.listings import LabelledArray, Listing
 from bnlang.core.expressions import Draw, Expression, Lookup, Real, Values, draws_in, grid, variables_in
 from bnlang.core.probabilities import MAX_PARENTS, check_table_size
 from bnlang.cpds.formulas.closed_forms import NoClosedForm

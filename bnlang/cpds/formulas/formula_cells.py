@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 
 from bnlang.core import Kind, Variable
-from bnlang.core.distributions import DISTRIBUTIONS
 from bnlang.core.expressions import (
     ONE,
     ZERO,
@@ -23,6 +22,7 @@ from bnlang.core.expressions import (
     uniform_count,
     why_undefined,
 )
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.probabilities import ROW_TOLERANCE, bad_rows, rescaled
 from bnlang.cpds.formulas.closed_forms import NoClosedForm, chances, shares
 from bnlang.errors import clipped, listing

@@ -11,14 +11,17 @@ from typing import Any, Self, cast
 import numpy as np
 
 from bnlang.core import Kind, Network, Variable
-from bnlang.core.cpd import CPD, Cases, ClosedForm, LabelledArray, Listing, MeanCell, Mechanism
-from bnlang.core.estimators import DrawRequest, Estimator, Marginals, Posterior, Tally, padded, rows_at, short_counts
+from bnlang.core.cpd import CPD, ClosedForm, Mechanism
+from bnlang.core.cpd.estimators import Cases, Estimator, Marginals, Tally
+from bnlang.core.cpd.listings import LabelledArray, Listing, MeanCell
+from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
+from bnlang.core.cpd.regression import FamilyRows, Passes
+from bnlang.core.cpd.written import Argument, DistributionRows, Linear
 from bnlang.core.expressions import Values
 from bnlang.core.labels import number_label
 from bnlang.core.normals import DEFINITION_NOISE, VARIANCE_FLOOR, Moments, Normals
 from bnlang.core.plates import like
-from bnlang.core.regression import FamilyRows, Passes
-from bnlang.core.written import Argument, DistributionRows, Linear
+from bnlang.cpds.counts import padded, short_counts
 from bnlang.cpds.formulas.mechanisms import new_name
 from bnlang.cpds.gaussian.normal import LeastSquaresFit, NormalCPD
 from bnlang.errors import DataError, clipped

@@ -9,7 +9,7 @@ import numpy as np
 
 from bnlang.core import Moments
 from bnlang.core.columns import as_matrix
-from bnlang.core.estimators import Columns, Estimator
+from bnlang.core.cpd.estimators import Columns, Estimator
 
 BUNDLE_COLUMNS = 64
 CHUNK_CELLS = 2**19  # few enough to fit the processor's cache, and enough that threads seldom wait for the GIL

@@ -9,7 +9,7 @@ import numpy as np
 
 from bnlang.core import CPD, Network
 from bnlang.core.cpd import ClosedForm
-from bnlang.core.estimators import DrawRequest
+from bnlang.core.cpd.posteriors import DrawRequest
 from bnlang.core.expressions import Values
 
 

@@ -11,10 +11,13 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from bnlang.core import Network
-from bnlang.core.cpd import CPD, Factor, LabelledArray, Listing, Parameter, Parameters, Values
+from bnlang.core.cpd import CPD, Factor
+from bnlang.core.cpd.listings import LabelledArray, Listing
+from bnlang.core.cpd.parameters import Parameter, Parameters
+from bnlang.core.cpd.written import Term
+from bnlang.core.expressions import Values
 from bnlang.core.probabilities import MAX_CELLS, check_table_size
 from bnlang.core.variables import Kind, Variable
-from bnlang.core.written import Term
 from bnlang.cpds.terms.term_cpd import TermCPD, chain_links, chain_order, term_label
 from bnlang.errors import BnError, clipped
 from bnlang.system.reporting import notes

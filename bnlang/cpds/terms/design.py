@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core import CPD, Moments, Network
-from bnlang.core.estimators import Posterior
-from bnlang.core.regression import FamilyRows, Passes
-from bnlang.core.written import Term
+from bnlang.core.cpd.posteriors import Posterior
+from bnlang.core.cpd.regression import FamilyRows, Passes
+from bnlang.core.cpd.written import Term
 from bnlang.cpds.terms.additive import AdditiveCPD, real_feature, state_features
 from bnlang.cpds.terms.term_cpd import TermEstimator
 from bnlang.errors import DataError, clipped

@@ -8,14 +8,14 @@ from functools import reduce
 
 import numpy as np
 
-from bnlang.core.cpd import CPD, Mechanism, Values
-from bnlang.core.estimators import DrawRequest, Posterior
-from bnlang.core.expressions import Draw, Expression, Lookup, Number, Real, applied
+from bnlang.core.cpd import CPD, Mechanism
+from bnlang.core.cpd.posteriors import DrawRequest, Posterior
+from bnlang.core.cpd.regression import FamilyRows, FitSums, Passes
+from bnlang.core.cpd.written import Term
+from bnlang.core.expressions import Draw, Expression, Lookup, Number, Real, Values, applied
 from bnlang.core.network import Network
 from bnlang.core.normals import VARIANCE_FLOOR, Moments, Normals
-from bnlang.core.regression import FamilyRows, FitSums, Passes
 from bnlang.core.variables import Variable
-from bnlang.core.written import Term
 from bnlang.cpds.formulas.real_formula import RealFormulaCPD
 from bnlang.cpds.formulas.row_choice import RowChoice
 from bnlang.cpds.gaussian.linear_gaussian import LinearGaussianCPD

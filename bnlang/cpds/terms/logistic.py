@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core.cpd import CPD
-from bnlang.core.estimators import DrawRequest, Posterior
+from bnlang.core.cpd.posteriors import DrawRequest, Posterior
+from bnlang.core.cpd.regression import FamilyRows, FitSums, Passes
+from bnlang.core.cpd.written import Term
 from bnlang.core.network import Network
 from bnlang.core.normals import Moments
-from bnlang.core.regression import FamilyRows, FitSums, Passes
 from bnlang.core.variables import Variable
-from bnlang.core.written import Term
 from bnlang.cpds.tabular import TabularCPD
 from bnlang.cpds.terms.additive import AdditiveCPD, DiscreteAdditiveCPD, check_slope, state_features
 from bnlang.cpds.terms.design import AdditiveEstimator, AdditivePosterior, Coefficients, moments_of

@@ -9,23 +9,16 @@ from typing import Any, cast
 
 import numpy as np
 
-from bnlang.core.cpd import (
-    CPD,
-    Factor,
-    LabelledArray,
-    Listing,
-    Mechanism,
-    Parameter,
-    Parameters,
-    ProbabilityCell,
-    Values,
-)
-from bnlang.core.estimators import DrawRequest, Posterior
+from bnlang.core.cpd import CPD, Factor, Mechanism
+from bnlang.core.cpd.listings import LabelledArray, Listing, ProbabilityCell
+from bnlang.core.cpd.parameters import Parameter, Parameters
+from bnlang.core.cpd.posteriors import DrawRequest, Posterior
+from bnlang.core.cpd.regression import FamilyRows, FitSums, Passes
+from bnlang.core.cpd.written import Term
+from bnlang.core.expressions import Values
 from bnlang.core.network import Network
 from bnlang.core.probabilities import check_table_size
-from bnlang.core.regression import FamilyRows, FitSums, Passes
 from bnlang.core.variables import Kind, Variable
-from bnlang.core.written import Term
 from bnlang.cpds.formulas.mechanisms import new_name
 from bnlang.cpds.tabular import Counts, TabularCPD, derivatives_in_rows
 from bnlang.cpds.terms.term_cpd import (

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bnlang.core import Network
+from bnlang.core.cpd.written import Term
 from bnlang.core.probabilities import check_probability
 from bnlang.core.variables import Variable
-from bnlang.core.written import Term
 from bnlang.cpds.terms.noisy_max import NoisyMaxCPD
 from bnlang.cpds.terms.term_cpd import described
 from bnlang.errors import BnError, clipped

@@ -9,8 +9,8 @@ import numpy as np
 
 from bnlang.core import Network
 from bnlang.core.cpd import CPD
+from bnlang.core.cpd.written import Term
 from bnlang.core.variables import Variable
-from bnlang.core.written import Term
 from bnlang.cpds.terms.additive import DiscreteAdditiveCPD, check_sd, require_sd
 from bnlang.cpds.terms.term_cpd import described
 from bnlang.errors import BnError, clipped

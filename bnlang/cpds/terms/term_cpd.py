@@ -9,10 +9,10 @@ from typing import ClassVar, cast
 import numpy as np
 
 from bnlang.core import CPD, Network, UnlearnedCPD, Variable
-from bnlang.core.cpd import Cases, check_parent
-from bnlang.core.estimators import S
-from bnlang.core.regression import RegressionEstimator
-from bnlang.core.written import LEARNED_FROM, Term, TermRows
+from bnlang.core.cpd import check_parent
+from bnlang.core.cpd.estimators import Cases, S
+from bnlang.core.cpd.regression import RegressionEstimator
+from bnlang.core.cpd.written import LEARNED_FROM, Term, TermRows
 from bnlang.errors import clipped, counted, stated
 
 _LEAST_PRECISION = 0.01  # of a log-odds about which neither the data nor the prior says anything

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from bnlang.core import Network
-from bnlang.core.distributions import DISTRIBUTIONS
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.graph import Cycle, reachable, topological_order
 from bnlang.core.labels import number_label
 from bnlang.errors import listing

@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bnlang.core import CPD, Kind, Variable
-from bnlang.core.distributions import DISTRIBUTIONS
 from bnlang.core.expressions import is_constant, variables_in
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.cpds.formulas.discrete_formula import formula_cpd
 from bnlang.cpds.formulas.row_choice import RowChoice
 from bnlang.language.checker.constants import names_in

@@ -9,7 +9,6 @@ from itertools import count
 import numpy as np
 
 from bnlang.core import Kind, Variable
-from bnlang.core.distributions import DISTRIBUTIONS
 from bnlang.core.expressions import (
     COMPARISONS,
     MIRRORED,
@@ -22,6 +21,7 @@ from bnlang.core.expressions import (
     evaluate,
     is_constant,
 )
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.labels import number_label
 from bnlang.errors import listing, suggestion
 from bnlang.language.checker.number_reader import NumberReader, Typed, choice_of, literal, set_items, whole_numbers

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlang.core import Kind, Variable
-from bnlang.core.distributions import DISTRIBUTIONS
 from bnlang.core.expressions import (
     ZERO,
     Draw,
@@ -22,6 +21,7 @@ from bnlang.core.expressions import (
     substituted,
     variables_in,
 )
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.normals import check_covariance
 from bnlang.core.probabilities import ROW_TOLERANCE, bad_rows, check_probability, rescaled
 from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form

@@ -9,9 +9,9 @@ from typing import cast
 import numpy as np
 
 from bnlang.core import CPD, Kind, Variable
+from bnlang.core.cpd.written import LEARNED_FROM, Term
 from bnlang.core.expressions import applied, draws_in, evaluate, variables_in
-from bnlang.core.regions import FormulaRegion, Region, region_of
-from bnlang.core.written import LEARNED_FROM, Term
+from bnlang.core.expressions.regions import FormulaRegion, Region, region_of
 from bnlang.cpds import TermCPD, TermRequest
 from bnlang.errors import stated, suggestion
 from bnlang.language.checker.declarations import Header

@@ -10,9 +10,9 @@ from typing import TypeGuard
 import numpy as np
 
 from bnlang.core import CPD, Loss, Network, Prior, Variable
+from bnlang.core.cpd.written import Amounts, Argument, DiscreteRows, DistributionRows, Linear, Term, WordRows
 from bnlang.core.labels import number_label
 from bnlang.core.probabilities import NO_PRIOR
-from bnlang.core.written import Amounts, Argument, DiscreteRows, DistributionRows, Linear, Term, WordRows
 from bnlang.language.printer.lines import WIDTH, Line, block, numbers, wrapped, written_name
 from bnlang.language.spelling import spell, spell_name
 

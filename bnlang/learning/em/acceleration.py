@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from bnlang.core import Estimator
-from bnlang.core.estimators import SufficientStatistic
+from bnlang.core.cpd.estimators import SufficientStatistic
 from bnlang.learning.em.e_step import Expected
 from bnlang.learning.statistics import Statistics
 

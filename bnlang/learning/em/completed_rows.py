@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlang.core import CPD, Network
-from bnlang.core.estimators import Columns, set_key
+from bnlang.core.cpd.estimators import Columns, set_key
 from bnlang.learning.em.e_step import ImpossibleRow
 from bnlang.learning.missing import Rows, barren_cells, blank_cells
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core import CPD, Estimator, Network, Variable
-from bnlang.core.estimators import set_key
+from bnlang.core.cpd.estimators import set_key
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.errors import ImpossibleEvidence, TooLarge
 from bnlang.inference.batch.expectation import Expectation

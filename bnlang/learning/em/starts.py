@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from bnlang.core import Estimator, Network, UnlearnedCPD
-from bnlang.core.estimators import Marginals
+from bnlang.core.cpd.estimators import Marginals
 from bnlang.cpds import estimator_for
 from bnlang.learning.statistics import Statistics, held_statistics, tallied
 from bnlang.learning.streaming import Backend

@@ -12,8 +12,8 @@ import numpy as np
 
 from bnlang.core import CPD, Estimator, Network
 from bnlang.core.columns import blanks, is_blank
+from bnlang.core.cpd.regression import RegressionEstimator
 from bnlang.core.plates import like
-from bnlang.core.regression import RegressionEstimator
 from bnlang.data import Dataset, Source, open_source, to_array, to_arrow
 from bnlang.errors import BnError, ImpossibleEvidence, clipped
 from bnlang.inference import DEFAULT_POLICY

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from bnlang.core import Loss, Network, Variable, most_probable
 from bnlang.core.columns import is_blank
-from bnlang.core.estimators import Columns
+from bnlang.core.cpd.estimators import Columns
 from bnlang.core.labels import name_text
 from bnlang.data import Batch, Dataset, Source, describe_missing, infer_schema, labelled, to_array
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, as_given, clipped, suggestion

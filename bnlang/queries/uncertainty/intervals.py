@@ -10,9 +10,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bnlang.core import CPD, Network
-from bnlang.core.estimators import Columns, DrawRequest, Posterior, rows_at, set_key
+from bnlang.core.cpd.estimators import Columns, set_key
+from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
+from bnlang.core.cpd.regression import FamilyRows
 from bnlang.core.plates import with_shared_tables
-from bnlang.core.regression import FamilyRows
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, TooLarge, listing
 from bnlang.inference import Engine
 from bnlang.inference.policy import Intractable

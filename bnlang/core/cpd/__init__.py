@@ -1,27 +1,32 @@
 """The interface of a conditional probability distribution (CPD), which the manual calls a table.
 
-Each kind of CPD is a file in `bnlang.cpds`. It describes itself in the plain data defined here, so that inference,
-printing and comparing need not know which kinds there are. The arrays in a CPD are never written to.
+Each kind of CPD is a file in `bnlang.cpds`. It describes itself in plain data, so that inference, printing and
+comparing need not know which kinds there are. The arrays in a CPD are never written to.
+
+The other modules here each define what one optional part of the interface returns.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Container, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from bnlang.core.estimators import Estimator, Posterior
+from bnlang.core.cpd.estimators import Cases, Estimator
+from bnlang.core.cpd.listings import LabelledArray, Listing
+from bnlang.core.cpd.parameters import Parameters
+from bnlang.core.cpd.posteriors import Posterior
+from bnlang.core.cpd.written import Written
 from bnlang.core.expressions import Values
 from bnlang.core.normals import Normals
 from bnlang.core.variables import Kind, Variable
-from bnlang.core.written import Written
 from bnlang.errors import BnError, clipped
 
 if TYPE_CHECKING:
+    from bnlang.core.cpd.regression import Passes
     from bnlang.core.network import Network
-    from bnlang.core.regression import Passes
 
 
 # A conditional distribution of the last variable given the others: their names, and an array with an axis for each.
@@ -54,89 +59,6 @@ class Mechanism(NamedTuple):
     noise: Sequence[tuple[Variable, CPD]]
     steps: Sequence[tuple[Variable, CPD]]  # functions of the parents, the noise and earlier steps; the children last
     is_residual: bool = False  # whether the noise is worked out from the children, which then keep their density
-
-
-class Cases(NamedTuple):
-    """What a learned CPD keeps of its data."""
-
-    total: float
-    by_row: np.ndarray | None = None  # (*discrete parents), NaN in a written row. None if it keeps only its fit
-    counts: np.ndarray | None = None  # (*discrete parents, outcomes), where each case adds 1 to one of them
-    own_prior: np.ndarray | bool = False  # the rows whose counts are mixed with an expert's numbers
-
-    @classmethod
-    def in_rows(cls, by_row: np.ndarray, counts: np.ndarray | None, own_prior: np.ndarray | bool = False) -> Cases:
-        return cls(float(np.nansum(by_row)), by_row, counts, own_prior)
-
-    @property
-    def has_own_prior(self) -> bool:
-        """Whether the data alone would not give the CPD again."""
-        return bool(np.any(self.own_prior))
-
-    @property
-    def has_fractions(self) -> bool:
-        """Whether it counts fractions of cases, as EM and weights leave."""
-        if self.counts is None or self.by_row is None:
-            return False
-        return bool(((self.counts % 1 > 0).any(-1) & ~np.isnan(self.by_row) & np.logical_not(self.own_prior)).any())
-
-
-class Parameter(NamedTuple):
-    """A number that a person wrote, and the derivative of an answer by it."""
-
-    variable: str
-    state: str
-    given: dict[str, str]  # the parents' states in its row
-    value: float
-    derivative: float
-    role: str = "entry"  # of a full table; other kinds of CPD name their own
-
-
-class Parameters:
-    """The numbers of a CPD that sensitivity analysis can rank, in some fixed order."""
-
-    def __init__(self, cpd: Any, network: Network) -> None:
-        self.cpd, self.network = cpd, network
-
-    def are_ranked(self) -> np.ndarray:
-        """A flag for each."""
-        raise NotImplementedError
-
-    def derivatives(self, gradients: Sequence[np.ndarray]) -> np.ndarray:
-        """An answer's derivative by each, given its gradient by each of the CPD's `factors`, in that one's shape."""
-        raise NotImplementedError
-
-    def described(self, index: int, derivative: float) -> Parameter:
-        raise NotImplementedError
-
-
-class LabelledArray(NamedTuple):
-    """The numbers of one child, with a label for each row and column. Two models are compared by these labels."""
-
-    axes: dict[str, Sequence[str]]
-    columns: Sequence[str]
-    values: np.ndarray  # (*axes, columns)
-
-
-class ProbabilityCell(float):
-    """A cell of a `Listing` that is printed as a probability."""
-
-
-class MeanCell(NamedTuple):
-    """A cell of a `Listing` that is printed to as many digits as its standard deviation makes useful."""
-
-    value: float
-    sd: float
-
-
-class Listing(NamedTuple):
-    """A CPD's rows for a reader, and the numbers behind them for JSON."""
-
-    header: Sequence[str]
-    rows: Iterable[Sequence[str | float | ProbabilityCell | MeanCell]]  # may be lazy: only the first are shown
-    total: int  # of the rows
-    fields: dict[str, Any]
-    notes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,11 +104,17 @@ class CPD:
             vars(other)[key] = tuple([names.get(name, name) for name in getattr(self, key)])
         return other
 
-    # For exact inference, which takes discrete factors and linear Gaussians
+    # What a new kind must have
 
     def table(self, network: Network) -> np.ndarray:
         """The full table, with axes for the parents and then the child. Raises `TooLarge` where that does not fit."""
         raise NotImplementedError
+
+    def written(self, network: Network) -> Written:
+        """Its rows for the printer, such that reading them back changes no bit."""
+        raise NotImplementedError
+
+    # For exact inference, which takes discrete factors and linear Gaussians
 
     def factors(self, network: Network) -> list[Factor]:
         """Factors whose product, summed over any helper variables, is the full table.
@@ -291,10 +219,6 @@ class CPD:
     def named_state(self, network: Network) -> str | None:
         """The state that its header names, as in `P(alarm=yes | ...)`, where that is part of its meaning."""
         return None
-
-    def written(self, network: Network) -> Written:
-        """Its rows for the printer, such that reading them back changes no bit."""
-        raise NotImplementedError
 
     def listing(self, network: Network) -> Listing | None:
         """What `show` prints, or None if the full table says it best."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bnlang.core.cpd import CPD
-from bnlang.core.estimators import Columns, Estimator, S
+from bnlang.core.cpd.estimators import Columns, Estimator, S
 
 _CHUNK_CELLS = 2**17  # of a design matrix, so that it stays in the processor's cache
 _MIN_CHUNK_ROWS = 2**10

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.core.distributions import DISTRIBUTIONS
+from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.labels import number_label
 
 ROUNDING = 1e-13  # fractions that differ by less than this share are equal, as 0.1 + 0.2 and 0.3 are

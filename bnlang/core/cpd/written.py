@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.core.regions import FormulaRegion, Region
+from bnlang.core.expressions.regions import FormulaRegion, Region
 
 LEARNED_FROM = "learned_from"  # the row of a table with few parameters that says how many cases gave its numbers
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 if TYPE_CHECKING:
-    from bnlang.core.standard_forms import StandardForm
+    from bnlang.core.expressions.standard_forms import StandardForm
 
 
 class NamedDistribution(NamedTuple):
@@ -52,7 +52,7 @@ class NamedDistribution(NamedTuple):
 
     def _standard(self, parameters: Sequence[Any]) -> tuple[StandardForm, list[Any], Any, Any]:
         """The location is NaN where a parameter is invalid."""
-        from bnlang.core.standard_forms import STANDARD_FORMS
+        from bnlang.core.expressions.standard_forms import STANDARD_FORMS
 
         *shapes, location, scale = self.standard_arguments(*(np.asarray(one, float) for one in parameters))
         return STANDARD_FORMS[self.standard_form], shapes, np.where(self.is_valid(*parameters), location, np.nan), scale

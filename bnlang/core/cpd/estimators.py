@@ -1,7 +1,7 @@
 """The learning side of the CPD interface: which statistics a CPD needs, and how it is fitted to them.
 
 Sufficient statistics add. So streaming, updates, folds, Dask and EM are written once, in `bnlang.learning`, and work
-for any kind of CPD that has an `Estimator`. Likewise intervals work for any kind that has a `Posterior`.
+for any kind of CPD that has an `Estimator`.
 """
 
 from __future__ import annotations
@@ -23,6 +23,31 @@ Marginals = Mapping[str, np.ndarray]  # by variable: the count of each state, or
 def set_key(name: str) -> str:
     """Among columns, the key of the mask of the rows in which an experiment set this variable."""
     return f"e\u0301 set {name}"  # clashes with no variable, whose names are all in Unicode's composed form (NFC)
+
+
+class Cases(NamedTuple):
+    """What a learned CPD keeps of its data."""
+
+    total: float
+    by_row: np.ndarray | None = None  # (*discrete parents), NaN in a written row. None if it keeps only its fit
+    counts: np.ndarray | None = None  # (*discrete parents, outcomes), where each case adds 1 to one of them
+    own_prior: np.ndarray | bool = False  # the rows whose counts are mixed with an expert's numbers
+
+    @classmethod
+    def in_rows(cls, by_row: np.ndarray, counts: np.ndarray | None, own_prior: np.ndarray | bool = False) -> Cases:
+        return cls(float(np.nansum(by_row)), by_row, counts, own_prior)
+
+    @property
+    def has_own_prior(self) -> bool:
+        """Whether the data alone would not give the CPD again."""
+        return bool(np.any(self.own_prior))
+
+    @property
+    def has_fractions(self) -> bool:
+        """Whether it counts fractions of cases, as EM and weights leave."""
+        if self.counts is None or self.by_row is None:
+            return False
+        return bool(((self.counts % 1 > 0).any(-1) & ~np.isnan(self.by_row) & np.logical_not(self.own_prior)).any())
 
 
 class SufficientStatistic(Protocol):
@@ -162,77 +187,3 @@ class Estimator(Generic[S]):
     def tidied(self, statistic: S) -> S:
         """Without the rounding error that adding fractions leaves, as in 0.1 + 0.2, so that a person can read it."""
         return statistic
-
-
-def padded(values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """Grown to this shape on its first axes, with zeros for the states that the data has added."""
-    grown = np.zeros(shape + values.shape[len(shape) :], values.dtype)
-    grown[tuple(map(slice, values.shape))] = values
-    return grown
-
-
-def short_counts(counts: np.ndarray, pseudocounts: np.ndarray | float) -> np.ndarray:
-    """EM stops within 1e-5 of its answer, so a row needs only seven digits of its total, and four decimals.
-
-    A count that no prior stands beside keeps two digits however small it is, or it would rule its state out.
-    """
-    decimals = np.maximum(6 - _magnitude(counts.sum(-1, keepdims=True)), 4)
-    return _rounded(counts, np.maximum(decimals, np.where(pseudocounts < 1e-3, 1 - _magnitude(counts), 0)))
-
-
-def without_crumbs(counts: np.ndarray) -> np.ndarray:
-    return _rounded(counts, 12 - _magnitude(counts))
-
-
-def _magnitude(values: np.ndarray) -> np.ndarray:
-    return np.floor(np.log10(np.where(values > 0, values, 1)))
-
-
-def _rounded(values: np.ndarray, decimals: np.ndarray) -> np.ndarray:
-    """Only powers of ten up to 10^22 are exact, and whole numbers need no rounding."""
-    scale = 10.0 ** np.clip(decimals, 0, 22)
-    return np.where((decimals > 0) & (decimals <= 22), np.round(values * scale) / scale, values)
-
-
-class DrawRequest(NamedTuple):
-    """A request for one draw of a CPD, or for many as one CPD whose first parent says which draw it is."""
-
-    rng: np.random.Generator
-    axis: tuple[str, ...] = ()  # that parent, if there is one
-    shape: tuple[int, ...] = ()  # and its number of states
-    observed: Mapping[str, float] = {}  # with an axis: parents whose values are put in, and that the result lacks
-
-    def parents(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        return self.axis + tuple(name for name in names if name not in self.observed)
-
-
-class Posterior:
-    """The posterior of a learned CPD's parameters, from which intervals are drawn.
-
-    The same generator and observed states give the same draws, whatever the observed real values are.
-    """
-
-    has_addends = False  # whether `addends` works
-
-    def __init__(self, cpd: Any, network: Network) -> None:
-        self.cpd, self.network = cpd, network
-
-    def cells(self, observed: Mapping[str, float]) -> float:
-        """The size of one among many draws. Infinite if they cannot be one CPD, and so must come one at a time."""
-        shape = self.network.shape(name for name in self.cpd.parents + self.cpd.children if name not in observed)
-        return float(np.prod([size or 1 for size in shape], dtype=float))
-
-    def draw(self, draws: DrawRequest) -> CPD:
-        raise NotImplementedError
-
-    def addends(self, draws: DrawRequest) -> list[np.ndarray]:
-        """The same draws, if the child's mean is a sum over its parents. The first is the intercept, (draws,).
-
-        Then each parent has what its states add, (draws, states), or if it is real its slope, (draws,).
-        """
-        raise NotImplementedError
-
-
-def rows_at(cpd: CPD, observed: Mapping[str, float]) -> tuple[Any, ...]:
-    """An index into a CPD's rows that keeps those which agree with these parents' states."""
-    return (*(observed.get(name, slice(None)) for name in cpd.discrete_parents), ...)
