@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+
 from bnlang import arguments
 from bnlang.core import Network
 from bnlang.errors import BnError, listing
-from bnlang.language.calls import Assertion
-from bnlang.language.diagnostics import SourceFile, Span
-from bnlang.language.document import read_question
-from bnlang.language.indices import has_indices
-from bnlang.language.interactive.incremental import NetworkBuilder, stages
-from bnlang.language.interactive.transcript import Transcript
-from bnlang.language.parser.statements import parse_statements
-from bnlang.language.tree import QueryText, Statement, questions_in
+from bnlang.language.diagnostics import SourceFile
+from bnlang.language.document import read_model, read_question
+from bnlang.language.interactive.draft import Draft
+from bnlang.language.interactive.edit import ENTRY
+from bnlang.language.interactive.passages import stages
+from bnlang.language.tree import Assert, QueryText, questions_in
 from bnlang.model import Model
 from bnlang.queries import REGISTRY
-from bnlang.queries.common.query import Query
 from bnlang.results import Result
 from bnlang.system.reporting import notes
 
@@ -26,69 +25,46 @@ class Interpreter:
     def __init__(self, model: Model | None = None) -> None:
         if model is not None and not isinstance(model, Model):
             raise BnError(f"an Interpreter starts from a Model, not {type(model).__name__}", "use bnlang.load(path)")
-        self._start(model or Model(Network({}, {})))
-
-    def _start(self, model: Model) -> None:
-        # Queries go to one model for as long as the network is unchanged, so that they reuse its plans.
-        self._queried = model
-        self._model: Model | None = self._queried  # with its text; None until `model` builds it again
-        self._builder = NetworkBuilder(self._queried.network, REGISTRY)
-        self._transcript = Transcript(self._queried.document, REGISTRY)
+        self._model = model or Model(Network({}, {}))  # the latest that was asked for
+        self._queried = self._model  # the same for as long as the network is, so that queries reuse its plans
+        self._draft: Draft | None = None  # made at the first change, which many sessions never come to
+        self._is_changed = False  # since `_model`
 
     @property
     def model(self) -> Model:
         """The model so far. Its text keeps all comments and asserts: the first model's, and those typed since."""
-        if self._model is None:
-            network = self._builder.network
-            self._model = Model(network, self._transcript.document(network), policy=self._queried.policy)
+        if self._draft and self._is_changed:
+            file = self._model.document.file if self._model.document else ENTRY
+            document = read_model(self._draft.text(), file, REGISTRY)
+            self._model = self._queried = Model(document.network, document, policy=self._model.policy)
+            self._draft.adopt(document.network)
+            self._is_changed = False
         return self._model
 
     def run(self, text: str) -> list[Result]:
         """Take in the text's definitions, and return the result of each of its queries and asserts."""
-        has_constants = "let" in arguments.text(text, "statements") or self._builder.settings["lets"]
-        if "[" in text or has_constants or self._queried.network.plates:
-            source = SourceFile(text, "<input>")
-            statements = parse_statements(source)
-            definitions = [one for one in statements if not isinstance(one, QueryText)]
-            is_indexed = self._queried.network.plates or has_indices(source, definitions)
-            if not source.diagnostics and (is_indexed or not self._builder.can_read(definitions)):
-                return self._run_on_text(source, statements)
-        try:
-            asked = self._builder.read(text)
-            results = [self._answer(network, question) for network, question in asked]
-            lost, changed = self._builder.lost, self._builder.is_changed
-            self._builder.keep()
-        finally:
-            self._builder.undo()
-        if self._transcript.record(text) or changed:
-            self._model = None
+        source = SourceFile(arguments.text(text, "statements"), ENTRY)
+        entries, draft, results, lost = list(stages(source)), self._draft, list[Result](), list[str]()
+        if is_change := any(stage.passages for stage in entries):
+            draft = self._draft = draft or Draft(self._model.dumps(), self._model.network)
+            if len(entries) > 1 or questions_in(entries[0].statements):  # which can fail after a change is made
+                draft = draft.copy()
+        for stage in entries:
+            if draft and stage.passages:
+                lost += draft.enter(stage, REGISTRY)
+            if questions := questions_in(stage.statements):
+                results += self._answers(source, questions, draft.network if draft else self._model.network)
+        self._draft, self._is_changed = draft, self._is_changed or is_change
         if lost:
             notes.warning(f"dropped what no longer fits: {listing(lost)}")
         return results
 
-    def _run_on_text(self, source: SourceFile, statements: list[Statement]) -> list[Result]:
-        from bnlang.language.interactive.rereading import edited
-
-        model, results, lost, start = self.model, [], list[str](), 0
-        for stage in stages(statements):
-            end = len(source.text) if not stage or stage[-1] is statements[-1] else source.line(stage[-1].end).end
-            if "#" in source.plain[start:end] or not all(isinstance(one, QueryText) for one in stage):
-                document, dropped = edited(model.dumps(), source, stage, Span(start, end), REGISTRY)
-                model, lost = Model(document.network, document, policy=model.policy), lost + dropped
-            with source:
-                asked = [read_question(source, one, model.network, REGISTRY, False) for one in questions_in(stage)]
-            pairs = zip(asked, questions_in(stage))
-            results += [
-                model.ask(one) if isinstance(written, QueryText) else model.verify(one) for one, written in pairs
-            ]
-            start = end
-        if model is not self._model:
-            self._start(model)
-        if lost:
-            notes.warning(f"dropped what no longer fits: {listing(lost)}")
-        return results
-
-    def _answer(self, network: Network, question: Query | Assertion) -> Result:
-        if self._queried.network is not network:
-            self._queried = Model(network, policy=self._queried.policy)
-        return self._queried.verify(question) if isinstance(question, Assertion) else self._queried.ask(question)
+    def _answers(
+        self, source: SourceFile, questions: Sequence[QueryText | Assert], network: Network
+    ) -> Iterator[Result]:
+        if network is not self._queried.network:
+            self._queried = Model(network, policy=self._model.policy)
+        with source:
+            checked = [read_question(source, one, network, REGISTRY, False) for one in questions]
+        for written, question in zip(questions, checked):
+            yield self._queried.ask(question) if isinstance(written, QueryText) else self._queried.verify(question)

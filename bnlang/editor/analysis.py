@@ -7,7 +7,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from bnlang import language
-from bnlang.core import Network, Variable
+from bnlang.core import Network
 from bnlang.language.diagnostics import SourceFile
 from bnlang.language.tree import Statement
 from bnlang.queries import REGISTRY
@@ -29,9 +29,3 @@ class Analysis:
         index = bisect_right(self.statements, offset, key=attrgetter("start"))
         statement = self.statements[index - 1] if index else None
         return statement if statement and offset <= statement.end else None
-
-
-def variable_named(network: Network, name: str) -> Variable | None:
-    """For the name of indexed variables, the first of them."""
-    plate = network.plates.get(name)
-    return network.variables.get(next(plate.members(), "") if plate else name)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bnlang.core.plates import member_name
-from bnlang.editor.analysis import Analysis, variable_named
+from bnlang.editor.analysis import Analysis
 from bnlang.errors import BnError, clipped
 from bnlang.language import spell_name
+from bnlang.language.checker.scope import variable_named
 from bnlang.language.doc_comments import descriptions_in
 from bnlang.language.tree import Indexed, Word, is_number
 from bnlang.model import Model

@@ -14,10 +14,11 @@ from bnlang.core.cpd.written import LEARNED_FROM
 from bnlang.core.expressions.distributions import DISTRIBUTIONS
 from bnlang.core.labels import normal_name
 from bnlang.cpds.keywords import KEYWORDS
-from bnlang.editor.analysis import Analysis, variable_named
+from bnlang.editor.analysis import Analysis
 from bnlang.errors import BnError
 from bnlang.language import spell_name, tree
 from bnlang.language.checker.formula_reader import split_argument
+from bnlang.language.checker.scope import variable_named
 from bnlang.language.diagnostics import SourceFile
 from bnlang.language.parser.statements import parsed_rows
 from bnlang.language.printer.formatter import kept_formatted, word_span

@@ -171,10 +171,13 @@ class SourceFile:
         column, width = span.start - line.start + 1 - mark, max(min(span.end, line.end) - span.start, 1)
         return Place(self.file, self.line_number(span.start), column, width, excerpt[mark:])
 
+    @property
+    def line_end(self) -> str:
+        return found[0] if (found := re.search(r"\r\n|\r|\n", self.text)) else "\n"
+
     def edited(self, edits: Iterable[tuple[int, int, str]]) -> str:
         """The text after these edits: (start, end, replacement). New lines take the text's own line end."""
-        line_end = found[0] if (found := re.search(r"\r\n|\r|\n", self.text)) else "\n"
-        pieces, position = [], 0
+        pieces, position, line_end = [], 0, self.line_end
         for start, end, new in sorted(edits, key=itemgetter(0, 1)):
             pieces += [self.text[position:start], new.replace("\n", line_end)]
             position = end

@@ -10,9 +10,8 @@ from bnlang.core import Network
 from bnlang.core.findings import Event, Finding
 from bnlang.errors import clipped
 from bnlang.language.calls import Assertion, CheckedCall, CheckedFormula, Registered, Registry
-from bnlang.language.checker.declarations import Earlier, break_cycles
 from bnlang.language.checker.evidence_reader import FindingReader
-from bnlang.language.checker.model_reader import read_definitions
+from bnlang.language.checker.model_reader import NO_NETWORK, read_network
 from bnlang.language.checker.query_reader import QueryReader
 from bnlang.language.checker.scope import Scope
 from bnlang.language.diagnostics import AlreadyReported, Diagnostic, SourceFile, Span, as_error
@@ -62,33 +61,27 @@ class CheckedModel(NamedTuple):
     diagnostics: list[Diagnostic]  # in the order of the text
 
 
-def check_model(text: str, file: str = "<text>", registry: Registry | None = None) -> CheckedModel:
+def check_model(
+    text: str, file: str = "<text>", registry: Registry | None = None, earlier: Network = NO_NETWORK
+) -> CheckedModel:
     """Parse and check a text, without raising for its errors. Without a registry, queries are only parsed."""
-    return _check(SourceFile(text, file), registry)
-
-
-def _check(source: SourceFile, registry: Registry | None) -> CheckedModel:
-    statements, network = [], None
+    source, statements, network = SourceFile(text, file), [], None
     with source.collecting():
         statements = parse_statements(source)
-        found = read_definitions(source, statements, Earlier())
-        parents = {name: tuple(found.parents.get(name, ())) for name in found.variables}
-        break_cycles(source, parents, found.parents)
-        network = Network(found.variables, parents, found.tables, found.losses, **found.settings)
+        network, doubtful = read_network(source, statements, earlier)
         if registry:
             for question in questions_in(statements):
-                read_question(source, question, network, registry, True, found.doubtful)
+                read_question(source, question, network, registry, True, doubtful)
     return CheckedModel(statements, network, source.sorted_diagnostics())
 
 
 def read_model(text: str, file: str = "<text>", registry: Registry | None = None) -> Document:
     """A text's model, or one error that holds all of its diagnostics."""
-    source = SourceFile(text, file)
-    if plain := read_plain(source):
+    if plain := read_plain(SourceFile(text, file)):
         document = Document(text, file, *plain, registry)
         document.check(document.network)
         return document
-    statements, network, diagnostics = _check(source, registry)
+    statements, network, diagnostics = check_model(text, file, registry)
     if diagnostics or network is None:
         raise as_error(diagnostics)
     return Document(text, file, network, questions_in(statements), registry)

@@ -38,7 +38,7 @@ def test_statements_span_lines_and_a_mistake_loses_nothing(piped):
         ("exit\nP(nope)\n", 0, ""),
         (":help\n", 0, ":save FILE"),
         (":show r\n", 0, "P(r | p)"),
-        ("P(w) = [0.25, rest]\n:text\n", 0, "P(w) = [0.25, 0.75]"),
+        ("P(w) = [0.25, rest]\n:text\n", 0, "P(w) = [0.25, rest]"),
         (":shwo\n", 2, "did you mean :show?"),
         (":save\n", 2, "one file name"),
         (":save 'open\n", 2, "cannot read this command"),

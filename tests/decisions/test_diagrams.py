@@ -206,7 +206,7 @@ def test_a_diagram_grows_line_by_line():
     assert bnlang.loads(session.model.dumps()).decide().utility == 4
     session.run("var x in {0, 1, 2}\nP(x) = uniform")
     assert session.model.decide().utility == 4
-    for line in "P(d) = uniform", "u -> x":
+    for line in "P(d) = uniform", "v -> x":
         with pytest.raises(BnError, match=r"is a (decision|utility)"):
             session.run(line)
 

@@ -1,7 +1,11 @@
+import random
+from contextlib import suppress
+
 import pytest
 
 import bnlang
 from bnlang import BnError, ImpossibleEvidence, Interpreter
+from bnlang.language.interactive import edit
 from bnlang.queries.common.asserts import Verdict
 from tests.language.networks import summary
 
@@ -31,7 +35,7 @@ def test_statements_add_up():
     interpreter = Interpreter()
     assert interpreter.run("var a in {x, y}") == interpreter.run("") == []
     assert values(interpreter.run("P(a=x)\nP(a) = [0.2, rest]")) == [0.2]
-    assert interpreter.model.dumps() == "var a in {x, y}\n\nP(a) = [0.2, 0.8]\n"
+    assert interpreter.model.dumps() == "var a in {x, y}\nP(a) = [0.2, rest]\n"
 
 
 def test_a_redefinition_replaces_within_a_run_too(interpreter):
@@ -54,7 +58,7 @@ def test_typed_comments_and_asserts_are_kept_once():
     interpreter = Interpreter()
     for _ in range(2):
         interpreter.run("# a coin\nvar a in {n, y}\nP(a) = [0.2, rest]  # bent\nP(a)\nassert P(a=y) > 0.5\n# the end")
-    wanted = "# a coin\nvar a in {n, y}\n\n# bent\nP(a) = [0.2, 0.8]\n\nassert P(a=y) > 0.5\n# the end\n"
+    wanted = "# a coin\nvar a in {n, y}\nP(a) = [0.2, rest]  # bent\nassert P(a=y) > 0.5\n# the end\n"
     assert interpreter.model.dumps() == wanted
     assert [verdict.passed for verdict in interpreter.model.check()] == [True]
 
@@ -64,8 +68,6 @@ def test_an_assert_that_no_longer_fits_becomes_a_comment(interpreter, caplog):
     text = interpreter.model.dumps()
     assert all(line in text for line in ["# Two coins\n", "# fair enough\n", "\n# assert P(b=y) ~= 0.4\n"])
     assert "kept as a comment" in caplog.text
-    interpreter.run("var b in {n, y}")
-    assert "\nassert P(b=y) ~= 0.4\n" in interpreter.model.dumps()
 
 
 def test_asserts_give_verdicts(interpreter):
@@ -77,7 +79,7 @@ def test_asserts_give_verdicts(interpreter):
     ("text", "dropped", "parents"),
     [
         ("var a in {y, n}", "the table P(a), the table P(b | a), the loss block of a", {"a": (), "b": ("a",)}),
-        ("var b in {no, yes}", "the table P(b | a)", {"a": (), "b": ("a",)}),
+        ("var b in {y, n}", "the table P(b | a)", {"a": (), "b": ("a",)}),
         ("c -> b", "the table P(b | a)", {"a": (), "b": ("a", "c"), "c": ()}),
         ("P(b) = n", "the edge a -> b", {"a": (), "b": ()}),
         ("P(b) = ?\nP(a | b) = n", "the edge a -> b", {"a": ("b",), "b": ()}),
@@ -124,7 +126,7 @@ def test_a_table_for_one_member_breaks_up_a_joint_table(caplog):
         ("prior bdeu 3\nP(a) = n\nP(a | b=y)", ImpossibleEvidence, "impossible"),
         ("b -> c -> a", BnError, "a -> b -> c -> a"),
         ("b -> b\nP(b)", BnError, "b -> b"),
-        ("var a in real", BnError, "a is real, so it cannot be a parent"),
+        ("let a = 1", BnError, "both a constant and a variable"),
         ("var a in {n, n}\nP(a)", BnError, "twice"),
         (None, BnError, "text"),
     ],
@@ -158,3 +160,96 @@ def test_a_table_that_goes_leaves_its_comments_and_the_edges_that_still_hold(ind
     saved = interpreter.model.dumps()
     assert bnlang.loads(saved).network.parents["b"] == parents
     assert "# why" in saved
+
+
+@pytest.mark.parametrize("later", ["var c", "c -> d", "var c[1..2]", "var c[0..]"])
+@pytest.mark.parametrize("other", ["b", "b[1..2]"])
+def test_a_star_covers_the_variables_that_exist_by_then(other, later):
+    interpreter = Interpreter()
+    interpreter.run(f"var a, {other}\na -> *")
+    assert "a -> *" in interpreter.model.dumps()
+    interpreter.run(later)
+    assert {name[0] for name in interpreter.model.network.children["a"]} == {"b"}
+
+
+@pytest.mark.parametrize("first", ["", "var z[1..2]", "let k = 1\nlet k = 2"])
+def test_numbers_do_not_pass_to_states_in_another_order(first):
+    interpreter = Interpreter()
+    interpreter.run(f"var a in {{n, y}}\nP(a) = [0.2, 0.8]\n{first}")
+    interpreter.run("var a in {y, n}")
+    assert "a" not in interpreter.model.network.tables
+
+
+def test_a_constant_that_a_declaration_cannot_take_is_refused():
+    interpreter = Interpreter()
+    interpreter.run("let n = 2\nvar x[1..n]")
+    with pytest.raises(BnError, match=r"<input>:1:1: the range 1..0 is empty"):
+        interpreter.run("let n = 0")
+
+
+def random_entry(rng, has_indices):
+    a, b, c = rng.sample("abcde", 3)
+    plain = [
+        f"var {a}, {b}, {c} in {{no, yes}}",
+        f"var {a} in {rng.choice(['{no, yes}', '{yes, no}', '{no, yes, 2}', 'real', 'bins [k]'])}",
+        f"var {a}",
+        f"{a} -> {b}, {c}",
+        f"{a} -> *",
+        f"P({a}) = uniform",
+        f"P({a} | {b}, {c}) = {rng.choice(['?', '[0.4, rest]', 'normal(mean=0, sd=1)'])}",
+        f"P({a}=yes | {b}) {{\n  no: k  # why\n  else: 0.5\n}}",
+        f"P({a}, {b}) = ?",
+        f"{a} := {b} {rng.choice(['and', '+'])} {c}",
+        f"let k = {rng.choice([0.1, 0.2, 2])}",
+        f"loss {a} {{ go: [1, k] }}",
+        f"assert independent({a}, {b})",
+        f"hidden {a}",
+    ]
+    others = [
+        f"var x[{rng.choice(['1..2', '1..3', '0..'])}] in {{no, yes}}",
+        f"P(x[{rng.choice('ij12')}] | {a}) = uniform",
+        f"{rng.choice([a, 'x[i-1]'])} -> x[i]",
+        f"x[1] -> {a}",
+        f"{a} := any(x[1..3])",
+        f"decision {a} in {{no, yes}}",
+        f"U(u | {a}) = {a}",
+    ]
+    return "\n".join(rng.sample(plain + others * has_indices, rng.choice([1, 1, 2])))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_checking_what_an_entry_affects_gives_what_the_whole_text_does(seed):
+    rng, interpreter = random.Random(seed), Interpreter()
+    interpreter.run("let k = 0.5")
+    for _ in range(25):
+        with suppress(BnError):
+            interpreter.run(random_entry(rng, seed % 2))
+        draft = interpreter._draft
+        assert described(draft.network) == described(bnlang.loads(draft.text()).network)
+
+
+def described(network):
+    parents = {name: {*own} for name, own in network.parents.items()}
+    return network.variables, parents, {*network.tables}, {*network.losses}, network.hidden, network.constants
+
+
+@pytest.mark.parametrize("first", ["", "var z[1..2]", "decision z in {n, y}\nU(u | z) = 1"])
+def test_an_entry_is_checked_among_the_variables_that_it_names(first, monkeypatch):
+    interpreter, sizes, check = Interpreter(), [], edit.check_model
+    interpreter.run(f"{first}\nlet k = 0.3\nvar x0 in {{no, yes}}")
+
+    def measured(text, file, registry, earlier):
+        sizes.append(text.count("\n") + len(earlier.variables))
+        return check(text, file, registry, earlier)
+
+    monkeypatch.setattr(edit, "check_model", measured)
+    for at in range(1, 20):
+        interpreter.run(f"x{at - 1} -> x{at}")
+        interpreter.run(f"var x{at} in {{no, yes}}")
+        interpreter.run(f"P(x{at}=yes | x{at - 1}) {{\n  no: k\n  yes: 0.5\n}}")
+        interpreter.run(f"both{at} := x{at} and x{at - 1}")
+    assert max(sizes) < 10
+    with pytest.raises(BnError, match="cycle"):
+        interpreter.run("both19 -> x0")
+    with pytest.raises(BnError, match="did you mean both12"):
+        interpreter.run("again := btoh12")

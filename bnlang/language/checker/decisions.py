@@ -39,9 +39,7 @@ def read_diagram(
     utilities = {header.children[0].text: header for header in headers if header.table.is_utility}
 
     def role(name: str) -> str:
-        if name in decisions or name in utilities:
-            return "decision" if name in decisions else "utility"
-        return "chance" if name in declared.declared else declared.earlier.tables.get(name, CPD).role
+        return "decision" if name in decisions else "utility" if name in utilities else "chance"
 
     _check_roles(headers, declared, role)
     for word in (*decisions.values(), *(header.children[0] for header in utilities.values())):
@@ -52,10 +50,8 @@ def read_diagram(
         elif word.text in decisions and not declared.variable(word.text).states and word.text not in declared.doubtful:
             reader.source.error(word, "a decision needs its options", f"write `decision {name} in {{yes, no}}`")
     tables = _read_utilities(reader, [header for name, header in utilities.items() if name not in decisions], declared)
-    for name in filter(lambda name: role(name) == "decision", dict.fromkeys([*decisions, *declared.arrows])):
-        arrows = declared.arrows.get(name, {})
-        place = decisions.get(name) or next(iter(arrows.values()))
-        declared.parents[name] = dict.fromkeys(declared.earlier.parents.get(name, ()), place) | arrows
+    for name in decisions:
+        declared.parents[name] = declared.arrows.get(name, {})
         tables[name] = DecisionCPD((name,), tuple(declared.parents[name]))
     return tables
 

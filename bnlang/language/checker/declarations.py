@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from operator import attrgetter
 from typing import NamedTuple, cast
 
-from bnlang.core import CPD, Kind, Variable
+from bnlang.core import CPD, Kind, Network, Variable
 from bnlang.core.cpd import check_parent
 from bnlang.core.graph import Cycle, topological_order
-from bnlang.core.plates import Plate
 from bnlang.core.variables import check_state_count, check_text_edge
 from bnlang.cpds.formulas.discrete_formula import FormulaCPD
 from bnlang.errors import TooLarge, listing
@@ -39,20 +38,6 @@ MAX_EDGES = 10**7
 _START = attrgetter("start")
 
 Arrows = dict[str, dict[str, Spanned]]  # by child and parent: where the edge is written
-
-
-class Earlier(NamedTuple):
-    """What the REPL has defined before a text. Before a file there is nothing."""
-
-    variables: Mapping[str, Variable] = {}
-    parents: Mapping[str, Sequence[str]] = {}
-    unlinked: Collection[str] = ()  # the variables that have no edges
-    tables: Mapping[str, CPD] = {}
-    cells: int = 0  # in all tables
-    constants: Constants = NO_CONSTANTS
-    lets: Mapping[str, str] = {}
-    hidden: frozenset[str] = frozenset()
-    plates: Mapping[str, Plate] = {}
 
 
 class Header(NamedTuple):
@@ -112,7 +97,7 @@ def read_header(table: TableText) -> Header:
 class Declarations:
     """What one text says about variables and edges. A `doubtful` name is in a statement that has an error."""
 
-    def __init__(self, source: SourceFile, earlier: Earlier, constants: Constants) -> None:
+    def __init__(self, source: SourceFile, earlier: Network, constants: Constants) -> None:
         self.constants = constants
         self.source = source
         self.earlier = earlier
@@ -141,17 +126,14 @@ class Declarations:
                     self.source.attempt(word, self._check_agreement, header, word.text)
         kinds = {header.children[0].text: header.kind for header in headers}
         tabled = {word.text for header in headers for word in header.children}
-        has_text = any(one.is_text for one in (*self.variables.values(), *self.earlier.variables.values()))
         for child, parents in self.parents.items():
-            for parent, span in parents.items() if has_text else ():
-                self.source.attempt(span, check_text_edge, self.variable(parent), self.variable(child))
-            if has_text and self.variable(child).is_text:
-                continue
-            if child not in tabled and child not in self.earlier.tables:  # learning picks a kind that suits the edges
-                continue
-            kind, children = kinds.get(child) or self.earlier.tables.get(child, CPD), [self.variable(child)]
-            for parent, span in parents.items():
-                self.source.attempt(span, check_parent, kind, children, self.variable(parent))
+            variable = self.variable(child)
+            for name, span in parents.items():
+                parent = self.variable(name)
+                if parent.is_text or variable.is_text:
+                    self.source.attempt(span, check_text_edge, parent, variable)
+                elif child in tabled:  # for any other, learning picks a kind that suits the edges
+                    self.source.attempt(span, check_parent, kinds.get(child, CPD), [variable], parent)
         self._check_spelling(tabled)
 
     def variable(self, name: str) -> Variable:
@@ -228,9 +210,8 @@ class Declarations:
 
     def _check_agreement(self, header: Header, child: str) -> None:
         arrows, named = self.arrows[child], self.parents[child]
-        drawn = {*arrows, *self.earlier.parents.get(child, ())}
         extra = [parent for parent in arrows if parent not in named]
-        lacking = [word for word in header.parents if word.text not in drawn and word.text in self]
+        lacking = [word for word in header.parents if word.text not in arrows and word.text in self]
         if extra:
             names = listing([*map(shown, extra)])
             cause = f"arrows lead to {shown(child)} from {names}, which this header does not name"
@@ -253,9 +234,9 @@ class Declarations:
         suspects = [word for name, word in self._implied.items() if name not in tabled and name not in self.doubtful]
         if not suspects:
             return
-        linked = {name for child, parents in self.parents.items() if parents for name in (child, *parents)}
-        new = (name for name in self.declared if name not in self.earlier.variables)
-        lonely = [name for name in (*self.earlier.unlinked, *new) if name not in linked and name not in self.doubtful]
+        graph = {**self.earlier.parents, **self.parents}
+        linked = {*filter(graph.get, graph)}.union(*graph.values(), self.doubtful)
+        lonely = [name for name in (*self.earlier.variables, *self.declared) if name not in linked]
         index = {key: name for name in reversed(lonely) for key in _edit_keys(name, declared=True)}
         for word in suspects:
             if near := next((index[key] for key in _edit_keys(word.text, declared=False) if key in index), None):
@@ -309,12 +290,13 @@ def read_domain(name: str, domain: Node | None, constants: Constants = NO_CONSTA
     return Variable(name, Kind.BINS, wanted_bins=int(count))
 
 
-def break_cycles(source: SourceFile, parents: dict[str, tuple[str, ...]], written: Arrows) -> None:
+def break_cycles(source: SourceFile, parents: Mapping[str, tuple[str, ...]], written: Arrows) -> dict:
     """Report each cycle at its last written edge, and take that edge out so that checking can go on."""
+    parents = dict(parents)
     while True:
         try:
             topological_order(parents)
-            return
+            return parents
         except Cycle as cycle:
             edges = [(parent, child) for parent, child in pairwise(cycle.names) if parent in written.get(child, ())]
             parent, child = max(edges, key=lambda edge: written[edge[1]][edge[0]].start)

@@ -1,16 +1,18 @@
-"""Everything that a text defines, checked. A file becomes a network from it, and an interpreter adds it to one."""
+"""Everything that a text defines, checked and made into a network."""
 
 from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-from bnlang.core import CPD, Kind, Loss, Network, Variable
+from bnlang.core import CPD, Kind, Loss, Network
+from bnlang.core.graph import Cycle
 from bnlang.core.plates import Plate
 from bnlang.core.probabilities import checked_prior
 from bnlang.language.checker.constants import in_order, read_constants
-from bnlang.language.checker.declarations import Arrows, Declarations, Earlier, Header, read_header
+from bnlang.language.checker.declarations import Declarations, Header, break_cycles, read_header
 from bnlang.language.checker.definition_reader import variables_named
 from bnlang.language.checker.number_reader import NO_CONSTANTS, Constants, number_of
 from bnlang.language.checker.scope import Scope
@@ -34,21 +36,15 @@ from bnlang.language.tree import (
     only,
 )
 
-
-class Definitions(NamedTuple):
-    """The parts of a network that one text gives, without whatever has an error."""
-
-    variables: dict[str, Variable]
-    places: dict[str, Word]  # where each of them is declared
-    parents: Arrows  # of the variables that an arrow or a header gives some, or none
-    tables: dict[str, CPD]
-    losses: dict[str, Loss]
-    settings: dict[str, Any]  # fields of a Network
-    doubtful: set[str]  # names in statements that have mistakes
+NO_NETWORK = Network({}, {})
 
 
-def read_definitions(source: SourceFile, statements: Sequence[Statement], earlier: Earlier) -> Definitions:
-    """Statements may come in any order, so each kind is read after those that it can depend on."""
+def read_network(source: SourceFile, statements: Sequence[Statement], earlier: Network) -> tuple[Network, set[str]]:
+    """The network, without whatever has an error, and the names in the statements that have one.
+
+    The text adds to an `earlier` network. If it gives one of its variables an edge or a table, it gives them all.
+    Statements may come in any order, so each kind is read after those that it can depend on.
+    """
     # 1. Constants, and with them the ranges of indices.
     firsts = _FirstDefinitions(source)
     lets = [let for let in only(Constant, statements) if firsts.are_first("`let`", [let.name])]
@@ -71,11 +67,11 @@ def read_definitions(source: SourceFile, statements: Sequence[Statement], earlie
     scope = Scope(known if earlier.variables else declared.variables, declared.doubtful, constants)
 
     # 3. CPDs. Definitions and utilities go first, as they can give a variable its states.
-    children = [*(word for header in headers for word in header.children), *(one.name for one in formulas)]
-    replaced = {earlier.tables.get(word.text) for word in children}
-    reader = TableReader(source, scope, earlier.cells - sum(cpd.cells for cpd in replaced if cpd))
+    cells = sum([cpd.cells for name, cpd in earlier.tables.items() if name == cpd.children[0]])
+    reader = TableReader(source, scope, cells)
     tables, implied = _read_defined(reader, formulas, declared)
-    if _is_diagram(statements, headers, declared):
+    has_decision = any(one.keyword == "decision" for one in only(Declaration, statements))
+    if has_decision or any(header.table.is_utility for header in headers):
         from bnlang.language.checker.decisions import read_diagram
 
         tables |= read_diagram(reader, statements, [*headers, *implied], declared, plates)
@@ -96,16 +92,23 @@ def read_definitions(source: SourceFile, statements: Sequence[Statement], earlie
         settings |= {"constants": constants, "lets": {**earlier.lets, **written}}
     if hidden := _read_hidden(source, statements, scope, plates):
         settings["hidden"] = hidden | earlier.hidden
-    parents = {
-        child: {parent: span for parent, span in edges.items() if parent in declared}
-        for child, edges in declared.parents.items()
-        if child in declared
+
+    # 5. The network.
+    variables = {**earlier.variables, **declared.variables}
+    edges = {
+        child: tuple([parent for parent in written if parent in variables])
+        for child, written in declared.parents.items()
+        if child in variables
     }
+    parents = {**dict.fromkeys(variables, ()), **earlier.parents, **edges}
     if expansion:
-        edges = {child: tuple(spans) for child, spans in parents.items()}
-        templates = expansion.templates(scope.variables, edges, tables, _tables_for)
-        settings |= {"plates": plates, "templates": templates}
-    return Definitions(declared.variables, declared.places, parents, tables, losses, settings, declared.doubtful)
+        settings |= {"plates": plates, "templates": expansion.templates(variables, edges, tables, _tables_for)}
+    settings |= {"variables": variables, "tables": {**earlier.tables, **tables}, "losses": {**earlier.losses, **losses}}
+    try:
+        network = replace(earlier, parents=parents, **settings)
+    except Cycle:
+        network = replace(earlier, parents=break_cycles(source, parents, declared.parents), **settings)
+    return network, declared.doubtful
 
 
 def _headers_and_definitions(
@@ -121,21 +124,11 @@ def _headers_and_definitions(
     return headers, definitions
 
 
-def _is_diagram(statements: Sequence[Statement], headers: Sequence[Header], declared: Declarations) -> bool:
-    """Whether the text has a decision or a utility, or gives an earlier one an edge or a table."""
-    has_decision = any(one.keyword == "decision" for one in only(Declaration, statements))
-    if has_decision or any(header.table.is_utility for header in headers):
-        return True
-    earlier = declared.earlier.tables
-    linked = (name for child, parents in declared.parents.items() for name in (child, *parents))
-    return bool(earlier) and any(earlier.get(name, CPD).role != "chance" for name in linked)
-
-
 def _tables_for(text: str, file: str, statements: Sequence[Statement], network: Network) -> Mapping[str, CPD]:
     """Some of a text's tables, read again for a network that has more steps."""
-    earlier = Earlier(network.variables, constants=network.constants, plates=network.plates)
+    earlier = Network(network.variables, {}, constants=network.constants, plates=network.plates)
     with SourceFile(text, file) as source:
-        return read_definitions(source, statements, earlier).tables
+        return read_network(source, statements, earlier)[0].tables
 
 
 def _check_names_differ(source: SourceFile, declared: Declarations, lets: Sequence[Constant]) -> None:
@@ -151,10 +144,6 @@ def _read_defined(
 ) -> tuple[dict[str, CPD], list[Header]]:
     """The CPDs of `:=` statements, and the headers that they imply. Those that decide a variable's states go first."""
     source, by_name = reader.source, {statement.name.text: statement for statement in statements}
-    for name in by_name.keys() - declared.variables.keys():  # in the REPL, a new formula may give it other states
-        earlier = declared.earlier.tables.get(name)
-        if declared.variable(name).kind is Kind.OPEN or (earlier and earlier.origin and earlier.origin.gives_domain):
-            declared.variables[name], declared.places[name] = Variable(name), by_name[name].name
     undecided = {name: one.name for name, one in by_name.items() if declared.variable(name).kind is Kind.OPEN}
     needs = {
         name: [other for other in variables_named(by_name[name].formula, reader.scope.variables) if other in undecided]

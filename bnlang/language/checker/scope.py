@@ -68,6 +68,12 @@ class ShortList(MissingState):
         self.vector, self.variable, self.name = vector, variable, split_member(variable.name)[0]
 
 
+def variable_named(network: Network, name: str) -> Variable | None:
+    """For the name of indexed variables, the first of them."""
+    plate = network.plates.get(name)
+    return network.variables.get(next(plate.members(), "") if plate else name)
+
+
 def name_of(node: Node) -> str:
     if isinstance(node, Word) and node.kind in ("name", "quoted"):
         return node.text

@@ -38,7 +38,6 @@ def read_plain(source: SourceFile) -> tuple[Network, tuple[QueryText | Assert, .
         reader.read()
         return reader.network(), tuple(reader.questions)
     except (BnError, KeyError, ValueError):
-        source.diagnostics.clear()
         return None
 
 

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from bnlang.core import Kind, Network, Variable
 from bnlang.core.labels import number_label
-from bnlang.core.plates import split_member
+from bnlang.core.plates import member_name, split_member
+from bnlang.language.diagnostics import SourceFile
 from bnlang.language.spelling import Subscripted, spell, spell_name
+from bnlang.language.tree import Indexed, Word
 
 WIDTH = 110
 _WIDEST_COLUMN = 60  # one long entry must not pad all the others
@@ -82,6 +84,13 @@ def wrapped(items: Iterable[str], room: int) -> Iterator[str]:
 def written_name(network: Network, name: str) -> str:
     """A member's name, or a template's, is printed with its brackets outside any quotes."""
     return Subscripted(name) if name.endswith("]") and name.rpartition("[")[0] in network.plates else name
+
+
+def written_word(source: SourceFile, word: Word) -> str:
+    """A name, with any subscripts as the text has them."""
+    if isinstance(word, Indexed):
+        return Subscripted(member_name(word.text, map(source.excerpt, word.indices)))
+    return word.text
 
 
 def declared_variables(network: Network, names: Iterable[str]) -> Iterator[Variable]:
