@@ -50,20 +50,11 @@ class CodedLabels:
         return found
 
 
-@dataclass(slots=True)
-class Finite:
-    """float64 values that are known to hold no NaN or infinity, and so need no further pass."""
-
-    values: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: Any) -> Finite:
-        return Finite(self.values[rows])
+class Finite(np.ndarray):
+    """A view of float64 values that are known to hold no NaN or infinity, and so need no further pass."""
 
 
-Cells = Any  # CodedLabels, Finite, a numpy array of numbers or booleans, or an Arrow array
+Cells = Any  # CodedLabels, a numpy array of numbers or booleans, or an Arrow array
 
 
 def take(cells: Cells, rows: np.ndarray) -> Cells:
@@ -95,10 +86,8 @@ def texts_of(cells: Cells) -> list[str]:
     """Each cell's text."""
     if isinstance(cells, CodedLabels):
         return [cells.texts[code] if code >= 0 else "" for code in cells.codes.tolist()]
-    if isinstance(cells, np.ndarray) and cells.dtype.kind in "iu":
-        return [*map(str, cells.tolist())]
-    if isinstance(cells, (Finite, np.ndarray)):
-        return texts_of(as_labels(cells))
+    if isinstance(cells, np.ndarray):
+        return [*map(str, cells.tolist())] if cells.dtype.kind in "iu" else texts_of(as_labels(cells))
     try:
         values = view(cells, np.nan) if type(cells) is pa.FloatArray else cells.to_pylist()  # 0.1, not 0.100000001
     except (OverflowError, ValueError):  # a date beyond the year 9999, or nanoseconds
@@ -109,10 +98,8 @@ def texts_of(cells: Cells) -> list[str]:
 def as_labels(cells: Cells) -> CodedLabels:
     if isinstance(cells, CodedLabels):
         return cells
-    if isinstance(cells, Finite):
-        cells = cells.values
     if isinstance(cells, np.ndarray):
-        return _numbers_as_labels(cells)
+        return _numbers_as_labels(np.asarray(cells))
     if not isinstance(cells, pa.DictionaryArray):
         try:
             cells = cells.dictionary_encode()
@@ -124,14 +111,12 @@ def as_labels(cells: Cells) -> CodedLabels:
 
 def as_numbers(cells: Cells, decimal: DecimalMark, *, padded: bool = True) -> np.ndarray:
     """Each cell as a float64, and NaN where it is no number. `padded` takes `007` for 7."""
-    if isinstance(cells, Finite):
-        return cells.values
     if isinstance(cells, pa.Array) and (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
         cells = view(cells, np.nan)
     if isinstance(cells, np.ndarray) and cells.dtype != bool:
         if cells.dtype == np.float32:  # by its shortest decimal, or 0.7 would fall below a cut at 0.7
             return view(to_array(cells).cast(pa.string()).cast(pa.float64()))
-        return cells.astype(float, copy=False)
+        return np.asarray(cells, float)
     if isinstance(cells, pa.StringArray):
         return _parsed(cells, decimal, padded)
     labels = as_labels(cells)
@@ -161,16 +146,7 @@ def first_in_other_unit(cells: Cells, values: np.ndarray) -> int | None:
 def as_arrow(cells: Cells) -> pa.Array:
     if isinstance(cells, CodedLabels):
         return labelled(cells.codes, cells.texts).dictionary_decode()
-    if isinstance(cells, Finite):
-        return to_array(cells.values)
     return to_array(cells, cells != cells) if isinstance(cells, np.ndarray) else cells
-
-
-def is_coded(cells: Cells) -> bool:
-    """Whether `as_labels` costs next to nothing."""
-    return (
-        cells.itemsize == 1 if isinstance(cells, np.ndarray) else isinstance(cells, (CodedLabels, pa.DictionaryArray))
-    )
 
 
 def _numbers_as_labels(values: np.ndarray) -> CodedLabels:

@@ -6,7 +6,8 @@ read independently, so they can disagree. `check_marks` then looks for a cell th
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +16,34 @@ import pyarrow.compute as pc
 
 from bnlang.data.arrow import holds, strings, view
 from bnlang.data.conversion import FEW, Cells, CodedLabels, as_arrow, texts_of
-from bnlang.data.notation import MARK_ADVICE, DecimalMark, chosen_mark, cleaned, plain_number, quoted, shown_marks
+from bnlang.data.notation import EITHER_WAY, MARK_ADVICE, DecimalMark, cleaned, plain_number, quoted, without_unit
 from bnlang.data.readers.reader import Chunk, RowNumbers
 
 # Patterns for Arrow, with {0} for a point or a comma: numbers that may show their decimal mark, and those that cannot.
 _TELLING = r"\d{{4}}[{0}]\d|(^|\D)0?[{0}]\d|[{0}](\d{{1,2}}|\d{{4,}})(\D|$)|[.,]\d+[.,]\d"
 _AMBIGUOUS = r"^[^\d.,]*[1-9]\d{{0,2}}[{0}]\d{{3}}[^\d.,]*$"
+
+
+def shown_marks(cells: Collection[str]) -> set[DecimalMark]:
+    """The decimal marks of those numbers that can be read one way only. The first few with each sign are enough."""
+    marks: set[DecimalMark] = set()
+    for sign in ".,":
+        for cell in set(islice((cell for cell in cells if sign in cell), 64)):
+            text = without_unit(cell.strip())
+            if EITHER_WAY.fullmatch(text) or not (number := plain_number(text, "")):
+                continue
+            if "." not in number or text.rfind(".") > text.rfind(","):  # 1,234,567 or 0.5
+                marks.add(".")
+            else:
+                marks.add(".," if "." in text else ",")
+    return marks
+
+
+def chosen_mark(shown: set[DecimalMark], default: DecimalMark) -> DecimalMark:
+    """The decimal mark for numbers that show these. Where they show both, it is not known."""
+    if "." in shown:
+        return "." if len(shown) == 1 else ""
+    return ".," if ".," in (*shown, default) else "," if shown else default
 
 
 def column_mark(cells: Cells, file_mark: DecimalMark) -> DecimalMark:

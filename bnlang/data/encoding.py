@@ -57,7 +57,7 @@ def encoded_directly(variable: Variable, cells: Cells) -> np.ndarray | None:
         is_plain = variable.kind is _DISCRETE and None not in table and codes[codes.argmin()] >= 0  # `min` is slower
         return _recoded(codes, table, variable) if is_plain else None
     if type(cells) is Finite:
-        return cells.values if variable.is_real else None
+        return np.asarray(cells) if variable.is_real else None
     code = plain_code(variable, cells)
     return None if code is None else np.array([code])
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection
-from itertools import islice
 from typing import Literal
 
 from bnlang.core.labels import NUMBER, normal_name
@@ -25,7 +23,7 @@ CURRENCY = "[$¢£¤¥฿₠-₿＄￡￥]"
 _UNIT = rf"(?:[A-Z]{{1,2}}\$|{CURRENCY})"
 _PRICE = re.compile(rf"([+-]?) *{_UNIT} *([+-]?[\d.,' ]+)|([+-]?)([\d.,' ]+){_UNIT}")
 _NUMERAL = re.compile(r"[+-]?[\d.,][\d.,' ]*(?:[eE][+-]?\d+)?")
-_EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+EITHER_WAY = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _PADDED = re.compile(r"[+-]?\d+(?:[.,]\d*)?")
 _INFINITE = re.compile(r"[+-]?(?:inf|infinity|∞)", re.IGNORECASE)
@@ -76,7 +74,7 @@ def plain_number(label: str, decimal: DecimalMark, *, padded: bool = False) -> s
     if not _NUMERAL.fullmatch(text) or is_ambiguous(text, decimal):
         return None
     grouped = _GROUPED.fullmatch(text)
-    if grouped and not (_EITHER_WAY.fullmatch(text) and grouped[1] == (decimal or ".")[-1]):
+    if grouped and not (EITHER_WAY.fullmatch(text) and grouped[1] == (decimal or ".")[-1]):
         if grouped[1] == "." and "," not in text and "," not in decimal:
             return None  # 192.168.100.200
         text = text.replace(grouped[1], "")
@@ -95,34 +93,12 @@ def has_unit(label: str) -> bool:
 
 def is_ambiguous(label: str, decimal: DecimalMark) -> bool:
     """Whether the sign in `1,234` or `1.234` might be a decimal mark or a thousands separator."""
-    match = _EITHER_WAY.fullmatch(without_unit(label))
+    match = EITHER_WAY.fullmatch(without_unit(label))
     return bool(match and (match[1], decimal) in ((",", ""), (".", ",")))
 
 
 def is_infinite(label: str) -> bool:
     return bool(_INFINITE.fullmatch(_in_ascii(label)))
-
-
-def shown_marks(cells: Collection[str]) -> set[DecimalMark]:
-    """The decimal marks of those numbers that can be read one way only. The first few with each sign are enough."""
-    marks: set[DecimalMark] = set()
-    for sign in ".,":
-        for cell in set(islice((cell for cell in cells if sign in cell), 64)):
-            text = without_unit(cell.strip())
-            if _EITHER_WAY.fullmatch(text) or not (number := plain_number(text, "")):
-                continue
-            if "." not in number or text.rfind(".") > text.rfind(","):  # 1,234,567 or 0.5
-                marks.add(".")
-            else:
-                marks.add(".," if "." in text else ",")
-    return marks
-
-
-def chosen_mark(shown: set[DecimalMark], default: DecimalMark) -> DecimalMark:
-    """The decimal mark for numbers that show these. Where they show both, it is not known."""
-    if "." in shown:
-        return "." if len(shown) == 1 else ""
-    return ".," if ".," in (*shown, default) else "," if shown else default
 
 
 def _numeral(label: str) -> tuple[str, str]:

@@ -18,7 +18,7 @@ from bnlang.data.matching import match_columns, with_matched_columns
 from bnlang.data.notation import DecimalMark
 from bnlang.data.readers.frames import matrix_frame
 from bnlang.data.readers.opening import open_readers
-from bnlang.data.readers.reader import Chunk, Reader, ReadOptions, ReadTask
+from bnlang.data.readers.reader import Chunk, ChunkReader, Reader, ReadOptions, ReadTask
 from bnlang.data.weights import WeightTotals
 from bnlang.data.writers import as_text, unguarded
 from bnlang.errors import DataError, Place, clipped, listing, suggestion
@@ -29,12 +29,13 @@ Result = TypeVar("Result")
 
 
 class Source:
-    """`is_part` marks a worker's share of the data, which may turn out to have no rows."""
+    """One or more readers. A side of a split has its `whole`, and a worker's share of the data `is_part`."""
 
     keys: Sequence[str] = ()  # columns that place a row and hold no variable, as a long table's cases and times do
+    whole: Source | None = None
 
     def __init__(self, readers: Sequence[Reader], *, is_part: bool = False) -> None:
-        self.readers, self.is_part = readers, is_part
+        self.readers, self.is_part = readers, is_part  # a part may turn out to have no rows
         self.profiles: dict[Any, Any] = {}  # a cache of `profile_columns`, which the folds of a split share
         self.weight_totals: dict[str, WeightTotals] = {}  # by column, over all of the data of which this may be a part
         self.fractional: list[str] = []  # set by learning, for `Provenance.fractional`
@@ -51,12 +52,16 @@ class Source:
     @property
     def unsplit(self) -> Source:
         """All of the data, of which this may be a fold."""
-        return self
+        return self.whole or self
 
     @property
     def is_split(self) -> bool:
         """Whether it is the training or test side of a split. These log no notes, which each fold would repeat."""
-        return self.unsplit is not self
+        return self.whole is not None
+
+    def side_chunks(self, names: Sequence[str], weight: str | None, label: str) -> Iterator[Chunk]:
+        """For a side of a split: its own rows of each chunk of the whole."""
+        raise NotImplementedError
 
     def zero_weight_error(self) -> DataError:
         return DataError("every row has the weight 0", place=Place(self.name))
@@ -140,8 +145,15 @@ class Selection:
         stored = reader.single_chunk(list(positions.values()))
         return stored and self._named(stored, positions, WeightTotals())
 
+    def chunks(self, label: str) -> Iterator[Chunk]:
+        return self.map(lambda chunk: chunk, label)
+
     def map(self, function: Callable[[Chunk], Result], label: str) -> Iterator[Result]:
         """A function of each chunk, in order, less its rows of weight 0. Reading and the function run on threads."""
+
+        if self.source.is_split:
+            yield from map(function, self.source.side_chunks(self.names, self.weight, label))
+            return
 
         def run(chunk: Chunk) -> list[Result]:
             chunk = chunk.without_zero_weights()
@@ -192,6 +204,9 @@ class Selection:
 
     def parts(self) -> list[Source]:
         """Disjoint sources that can be sent to other processes."""
+        if self.source.is_split:  # a row's side depends on the rows before it, so these parts carry their rows
+            reader, positions = self.matches[0]
+            return [Source([ChunkReader(reader, one, positions)], is_part=True) for one in self.chunks("splitting")]
         if any(map(has_guessed_number, self._first_chunks())):  # parts cannot compare their decimal marks
             deque(self.map_all(lambda _: None, "checking decimal marks"), maxlen=0)
         parts = [part for reader, positions in self.matches for part in reader.parts(list(positions.values()))]

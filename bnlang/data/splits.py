@@ -7,20 +7,18 @@ that many cases, which may fall on both sides of a split. If any weight has a fr
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
 from bnlang.core import Variable
 from bnlang.data.dataset import Dataset
 from bnlang.data.encoding import Encoder
-from bnlang.data.readers.reader import Chunk, ChunkReader
-from bnlang.data.sources import Selection, Source
+from bnlang.data.readers.reader import Chunk
+from bnlang.data.sources import Source
 from bnlang.errors import DataError, Place
 
-Result = TypeVar("Result")
 Dealt = Callable[[np.ndarray], np.ndarray]  # how many of the first n cases are dealt to the test side
 
 _STREAM = 5  # makes the shuffle independent of `default_rng(seed)`, which may have generated the data
@@ -99,35 +97,17 @@ class Side(Source):
 
     def __init__(self, strata: Strata, dealt: Dealt, *, is_test: bool) -> None:
         super().__init__(strata.source.readers)
-        self.strata, self.dealt, self.is_test = strata, dealt, is_test
+        self.whole, self.strata, self.dealt, self.is_test = strata.source, strata, dealt, is_test
 
-    @property
-    def unsplit(self) -> Source:
-        return self.strata.source
-
-    def select(self, names: Collection[str], weight: str | None = None, unread: Collection[str] = ()) -> Selection:
-        return _SideSelection(self, names, weight, unread)
-
-
-class _SideSelection(Selection):
-    source: Side
-
-    def map(self, function: Callable[[Chunk], Result], label: str) -> Iterator[Result]:
-        side, strata = self.source, self.source.strata
-        seen = np.zeros_like(strata.sizes)
-        whole = side.unsplit.select(dict.fromkeys([*self.names, strata.encoder.variable.name]), strata.weight)
-        for chunk in whole.map(lambda chunk: chunk, label):
-            tested = strata.test_weights(chunk, seen, side.dealt)
-            weights = tested if side.is_test else (1 if chunk.weights is None else chunk.weights) - tested
+    def side_chunks(self, names: Sequence[str], weight: str | None, label: str) -> Iterator[Chunk]:
+        strata, seen = self.strata, np.zeros_like(self.strata.sizes)
+        selection = strata.source.select(dict.fromkeys([*names, strata.encoder.variable.name]), strata.weight)
+        for chunk in selection.chunks(label):
+            tested = strata.test_weights(chunk, seen, self.dealt)
+            weights = tested if self.is_test else (1 if chunk.weights is None else chunk.weights) - tested
             kept = chunk._replace(weights=weights).without_zero_weights()
             if kept.length:
-                yield function(kept._replace(weights=None) if chunk.weights is None else kept)
-
-    def parts(self) -> list[Source]:
-        """A row's side depends on the rows before it, so parts hold their rows."""
-        reader, positions = self.matches[0]
-        parts = self.map(lambda chunk: ChunkReader(reader, chunk, positions), "splitting")
-        return [Source([part], is_part=True) for part in parts]
+                yield kept._replace(weights=None) if chunk.weights is None else kept
 
 
 def _groups(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:

@@ -122,8 +122,6 @@ def _spelled(column: pa.Array, separator: str) -> pa.Array:
 
 def unguarded(column: pa.Array) -> pa.Array:
     """A column of text, less the apostrophe before each formula."""
-    if pa.types.is_dictionary(column.type):
-        return pa.DictionaryArray.from_arrays(column.indices, unguarded(column.dictionary), safe=False)
     if not holds(column, "'"):
         return column
     rest = pc.utf8_slice_codeunits(column, 1)

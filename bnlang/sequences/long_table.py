@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -20,12 +20,9 @@ from bnlang.data.arrow import strings, view
 from bnlang.data.conversion import as_labels, as_numbers, take, texts_of
 from bnlang.data.notation import cleaned, quoted
 from bnlang.data.readers.reader import Chunk
-from bnlang.data.sources import Selection
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, TooLarge, clipped
 from bnlang.sequences.cases import Cases, column_variables
 from bnlang.system.reporting import notes
-
-Result = TypeVar("Result")
 
 BLOCK_ROWS = 2**18
 MAX_GAP_STEPS = 10**6  # in a block, beyond a hundred for each row
@@ -89,7 +86,7 @@ class LongTable(Source):
     def layout(self) -> tuple[bool, bool]:
         """Whether each case's rows lie together, and whether all the times are whole numbers."""
         is_grouped, kinds, last = True, set(), 0
-        for chunk in Source.select(self, self.keys).map(lambda chunk: chunk, "finding the cases"):
+        for chunk in self.select(self.keys).chunks("finding the cases"):
             numbers = self.case_numbers(chunk)
             is_grouped, last = is_grouped and bool((np.diff(numbers, prepend=last) >= 0).all()), numbers[-1]
             kinds.add(self.times(chunk).dtype.kind if self.time else "i")
@@ -123,10 +120,10 @@ class LongTable(Source):
         timed = [network.series[name].first for name in (*dataset.variables, *also) if name in network.series]
         start = max(timed or [one.first for one in network.series.values()])
         selection = self.select([*dataset.variables, *self.keys], dataset.selection.weight)
-        only = None if self.is_split else selection.single_chunk()
+        only = selection.single_chunk()
         is_whole_file = only is not None and only.length > 1
         is_grouped, are_whole = (False, True) if is_whole_file else self.layout
-        chunks = [only] if is_whole_file else selection.map(lambda chunk: chunk, label)
+        chunks = [only] if is_whole_file else selection.chunks(label)
         waiting: list[_Keyed] = []
         for chunk in filter(None, chunks):
             times = self.times(chunk) if self.time else None
@@ -152,26 +149,12 @@ class _Side(LongTable):
 
     def __init__(self, whole: LongTable, kept: np.ndarray) -> None:
         super().__init__(whole, whole.time, whole.case)
-        self._whole, self.kept, self._numbers, self.layout = whole, kept, whole._numbers, whole.layout
+        self.whole, self.kept, self._numbers, self.layout = whole, kept, whole._numbers, whole.layout
 
-    @property
-    def unsplit(self) -> Source:
-        return self._whole
-
-    def select(self, names: Collection[str], weight: str | None = None, unread: Collection[str] = ()) -> Selection:
-        return _SideSelection(self, names, weight, unread)
-
-
-class _SideSelection(Selection):
-    source: _Side
-
-    def map(self, function: Callable[[Chunk], Result], label: str) -> Iterator[Result]:
-        side = self.source
-        for chunk in side.unsplit.select(dict.fromkeys([*self.names, *side.keys]), self.weight).map(
-            lambda one: one, label
-        ):
-            if len(rows := np.flatnonzero(side.kept[side.case_numbers(chunk)])):
-                yield function(chunk.take(rows))
+    def side_chunks(self, names: Sequence[str], weight: str | None, label: str) -> Iterator[Chunk]:
+        for chunk in self.unsplit.select(dict.fromkeys([*names, *self.keys]), weight).chunks(label):
+            if len(rows := np.flatnonzero(self.kept[self.case_numbers(chunk)])):
+                yield chunk.take(rows)
 
 
 class _Keyed(NamedTuple):

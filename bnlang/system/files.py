@@ -16,7 +16,6 @@ FilePath = str | os.PathLike[str]
 
 MAX_MODEL_BYTES = 256 * 2**20
 STANDARD_INPUT = "/dev/stdin"
-GZIP_START = b"\x1f\x8b"  # by which a pipe, which has no `.gz` in its name, shows that it is packed
 ENCODING_ADVICE = "name its encoding with --encoding cp1252, gbk, utf-16 or the like, or save it as UTF-8"
 TEXT_EXTENSIONS = ("bn", "txt", "")  # of models in bnlang's own language
 PARQUET = ("parquet", "pq")
@@ -69,7 +68,7 @@ def read_bytes(path: FilePath) -> bytes:
         else:
             with open(path, "rb", buffering=0) as file:
                 content = _up_to_limit(file, place)
-        return _unpacked(content, place) if is_gzipped(path) or content.startswith(GZIP_START) else content
+        return _unpacked(content, place) if is_gzipped(path) else content
     except OSError as error:
         raise BnError(f"cannot read this file: {error.strerror or error}", place=place) from None
 

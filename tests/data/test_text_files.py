@@ -272,10 +272,9 @@ def test_encodings(saved, small_chunks, encoding):
     assert read(saved(text.encode(encoding)), encoding=encoding)["色泽"] == ["青绿", "乌黑"] * 20
 
 
-def test_gzip(saved, monkeypatch):
+def test_gzip(saved):
     packed = gzip.compress(CLEAN.encode())
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(packed)))
-    assert read(saved(packed, "d.CSV.GZ")) == read("-") == CELLS
+    assert read(saved(packed, "d.CSV.GZ")) == CELLS
     with pytest.raises(DataError, match="damaged"):
         read(saved(packed[:-9], "d.csv.gz"))
 

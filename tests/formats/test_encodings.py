@@ -1,6 +1,5 @@
 """Models that are not UTF-8, and models on standard input."""
 
-import gzip
 import io
 import json
 import os
@@ -152,12 +151,6 @@ def test_standard_input_may_be_a_socket():
         ours.shutdown(socket.SHUT_WR)
         printed = subprocess.check_output([sys.executable, "-m", "bnlang", "query", "-", "P(a=hi)"], stdin=theirs)
     assert b"0.7500" in printed
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_standard_input_may_be_gzipped(pipe, name):
-    pipe(gzip.compress(MODELS[name].encode()))
-    assert bnlang.load("-").network.variables["a"].states == ("lo", "hi")
 
 
 def test_standard_input_that_is_closed_or_named_twice(run, monkeypatch):

@@ -9,18 +9,17 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import islice, zip_longest
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from bnlang.data.arrow import contiguous
-from bnlang.data.conversion import as_labels, is_coded
-from bnlang.data.notation import chosen_mark, shown_marks
+from bnlang.data.conversion import Cells, as_labels
+from bnlang.data.decimal_marks import chosen_mark, shown_marks
 from bnlang.data.readers import text_blocks, text_rows
 from bnlang.data.readers.headers import HeaderReader
 from bnlang.data.readers.reader import Chunk, Reader, ReadTask, RowNumbers
@@ -65,9 +64,9 @@ class Delimited(HeaderReader):
 
     def tasks(self, positions: Sequence[int]) -> Iterator[ReadTask]:
         if not self.keeps:
-            return self._tasks(partial(self._chunk, positions=positions))
+            return self._tasks(positions)
         if self.kept is None:
-            self.kept = [task._replace(read=cache(task.read)) for task in self._tasks(self._compact)]
+            self.kept = [task._replace(read=cache(task.read)) for task in self._tasks(range(len(self.columns)))]
         return iter(self.kept)
 
     def parts(self, positions: Sequence[int]) -> list[Reader]:
@@ -86,10 +85,10 @@ class Delimited(HeaderReader):
         part.keeps = False
         return part
 
-    def _tasks(self, read: Callable[[TextBlock], Chunk]) -> Iterator[ReadTask]:
+    def _tasks(self, positions: Sequence[int]) -> Iterator[ReadTask]:
         done = 0
         for block in self._blocks():
-            yield ReadTask(partial(read, block), block.progress - done)
+            yield ReadTask(partial(self._chunk, block, positions), block.progress - done)
             done = block.progress
 
     def _blocks(self) -> Iterator[TextBlock]:
@@ -98,12 +97,6 @@ class Delimited(HeaderReader):
         if self.keeps and 4 * self.size > size:
             size = int(self.size / (2 * math.ceil(self.size / size / 2))) + 1
         return self.text.blocks(self.separator, size)
-
-    def _compact(self, block: TextBlock) -> Chunk:
-        """All of a block's columns, in the form that is quickest to read again."""
-        chunk = self._chunk(block, range(len(self.columns)))
-        cells = {at: as_labels(column) if is_coded(column) else column for at, column in chunk.cells.items()}
-        return chunk._replace(cells=cells)
 
     def _chunk(self, block: TextBlock, positions: Sequence[int]) -> Chunk:
         if not block.content.isascii():
@@ -159,7 +152,7 @@ class Delimited(HeaderReader):
         assert cells is not None
         return Chunk(cells, len(found), rows, self.decimal)
 
-    def _parsed(self, body: bytes, width: int, positions: Sequence[int], count: int) -> dict[int, Any] | None:
+    def _parsed(self, body: bytes, width: int, positions: Sequence[int], count: int) -> dict[int, Cells] | None:
         """The columns, if there are just `count` rows of `width` cells, with nothing beyond the header's."""
         surplus = range(len(self.columns), width)
         types = {str(at): pa.string() if at in self.varied else _CODED for at in [*positions, *surplus] or [0]}
@@ -180,4 +173,6 @@ class Delimited(HeaderReader):
         except pa.ArrowInvalid:
             return None
         cells = {int(name): contiguous(column) for name, column in zip(types, table.columns)}
-        return cells if len(table) == count and all(cells[at].null_count == count for at in surplus) else None
+        if len(table) != count or any(cells[at].null_count < count for at in surplus):
+            return None
+        return {at: column if at in self.varied else as_labels(column) for at, column in cells.items()}

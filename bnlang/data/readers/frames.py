@@ -71,7 +71,7 @@ def chunk_rows(columns: int) -> int:
 def frame_of(data: Any) -> FrameReader:
     if isinstance(data, Mapping):
         return _from_columns(data)
-    if _is_pandas(data) and data.ndim == 2:  # narwhals has no index, and refuses any repeated name
+    if _is_pandas(data, "DataFrame"):  # narwhals has no index, and refuses any repeated name
         return _from_pandas(data)
     if not isinstance(data, pa.Table):
         import narwhals.stable.v2 as nw
@@ -79,7 +79,7 @@ def frame_of(data: Any) -> FrameReader:
         frame = nw.from_native(data, pass_through=True)
         if isinstance(frame, nw.DataFrame | nw.LazyFrame):
             eager = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-            return FrameReader(eager.columns, len(eager), lambda at: eager[:, at].to_native())
+            return FrameReader(eager.columns, len(eager), lambda at: _unindexed(eager[:, at].to_native()))
     if hasattr(data, "__arrow_c_stream__") and not _is_column(data):
         table = pa.table(data)
         return FrameReader(table.column_names, len(table), partial(arrow_column, table))
@@ -89,7 +89,7 @@ def frame_of(data: Any) -> FrameReader:
 
 def declared_categories(column: Any) -> Sequence[str]:
     """Those of pandas' Categorical, Polars' Enum or an ordered dictionary. Other dictionaries only store text."""
-    if _is_pandas(column) and hasattr(column.dtype, "categories"):
+    if _is_pandas(column, "Categorical"):
         return _cells(column).texts
     if str(getattr(column, "dtype", "")).startswith("Enum"):
         return texts_of(contiguous(column[:1].to_arrow()).dictionary)
@@ -114,7 +114,7 @@ def arrow_column(table: pa.Table | pa.RecordBatch, position: int) -> Any:
         import pandas
     except ImportError:
         raise DataError(f"reading the column {clipped(field.name)} needs pandas", "pip install pandas") from None
-    return _from_pandas_array(pandas.api.types.pandas_dtype(note["numpy_type"]).__from_arrow__(column))
+    return _cells(pandas.api.types.pandas_dtype(note["numpy_type"]).__from_arrow__(column))
 
 
 def matrix_frame(matrix: np.ndarray, names: Sequence[str], others: Mapping[str, Any]) -> FrameReader:
@@ -130,7 +130,7 @@ def _ready(matrix: np.ndarray) -> Iterable[Cells]:
         flat = matrix.ravel("K")
         # NaN and infinity survive a product, and einsum's wakes no BLAS threads. An overflow only costs the short cut.
         squares = in_parallel(lambda part: np.einsum("i,i", flat[part], flat[part]), even_slices(len(flat), 2**22))
-        return map(Finite, matrix.T) if sum(map(float, squares)) < np.inf else ()
+        return matrix.T.view(Finite) if sum(map(float, squares)) < np.inf else ()
     return _narrowed(matrix) if matrix.dtype.kind in "iu" else ()
 
 
@@ -171,11 +171,10 @@ def _from_pandas(frame: Any) -> FrameReader:
     return FrameReader([*names, *(frame.index.names[at] for at in levels)], len(frame), fetch)
 
 
-def _is_pandas(data: Any) -> bool:
+def _is_pandas(data: Any, *classes: str) -> bool:
+    """Whether it is of one of these classes. If pandas has not been imported, it cannot be."""
     pandas = sys.modules.get("pandas")
-    if pandas is None:
-        return False
-    return isinstance(data, (pandas.api.extensions.ExtensionArray, pandas.Series, pandas.DataFrame, pandas.Index))
+    return bool(pandas) and isinstance(data, tuple(getattr(pandas, name) for name in classes))
 
 
 def _is_arrow(data: Any) -> bool:
@@ -192,14 +191,18 @@ def _checked(name: object, column: Any, length: int) -> Any:
         raise DataError(cause, "a single row is a dict of lists too, each of one cell")
     if len(column) != length:
         raise DataError(f"the column {clipped(str(name))} has {len(column):,} cells, and the first has {length:,}")
-    return column
+    return _unindexed(column)
+
+
+def _unindexed(column: Any) -> Any:
+    return column.array if hasattr(column, "array") and _is_pandas(column, "Series", "Index") else column
 
 
 def _only_cell(column: Any) -> Cells:
     """The text or number in a column of one row. A series' float may be a widened float32, so it is left as cells."""
     if isinstance(column, CodedLabels | Bags):
         return column
-    value = next(iter(column))
+    value = column[0]
     if type(value) is str:
         return value
     if type(value) in (int, np.int64):
@@ -212,22 +215,17 @@ def _only_cell(column: Any) -> Cells:
 def _cells(column: Any) -> Cells:
     if type(column) is np.ndarray:
         return _from_numpy(column)
-    if _is_pandas(column):
-        return _from_pandas_array(getattr(column, "array", column))
+    if hasattr(column, "isna"):  # one of pandas' arrays
+        if hasattr(column, "categories"):
+            return CodedLabels(column.codes, texts_of(_cells(column.categories.array)))
+        if hasattr(column, "__arrow_array__") and type(column).__name__ not in ("IntervalArray", "PeriodArray"):
+            return column.__arrow_array__()  # nullable numbers, and text
+        return _from_numpy(np.asarray(column))
     if _is_arrow(column) or isinstance(column, CodedLabels | Bags):
         return column
     if hasattr(column, "to_arrow") and str(column.dtype) not in ("Object", "Int128", "UInt128"):  # Arrow lacks these
         return column.to_arrow()
     return _from_values(column.tolist() if hasattr(column, "tolist") else list(column))
-
-
-def _from_pandas_array(array: Any) -> Cells:
-    form = type(array).__name__
-    if form == "Categorical":
-        return CodedLabels(array.codes, texts_of(_from_pandas_array(array.categories.array)))
-    if hasattr(array, "__arrow_array__") and form not in ("IntervalArray", "PeriodArray"):
-        return array.__arrow_array__()  # nullable numbers, and text
-    return _from_numpy(np.asarray(array))
 
 
 def _from_numpy(values: np.ndarray) -> Cells:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import os
 import sys
@@ -21,7 +20,7 @@ from bnlang.data.readers.headers import HeaderReader
 from bnlang.data.readers.reader import Reader, ReadOptions
 from bnlang.data.readers.spaced import Spaced, spaced_layout
 from bnlang.data.readers.text_blocks import TextFile, unreadable
-from bnlang.errors import DataError, Place, as_given, clipped
+from bnlang.errors import DataError, Place, clipped
 from bnlang.system import files
 
 
@@ -78,7 +77,8 @@ def _open_all(given: str, options: ReadOptions, names: list[str], is_alone: bool
 
 
 def _open(path: str, options: ReadOptions, names: list[str], is_alone: bool) -> Reader:
-    text = TextFile(path, "<stdin>" if path == "-" else path, _codec(options.encoding), files.is_gzipped(path))
+    encoding = name_text(options.encoding or "utf-8").lower()
+    text = TextFile(path, "<stdin>" if path == "-" else path, encoding, files.is_gzipped(path))
     if path == "-":
         if sys.stdin is None or sys.stdin.isatty():
             raise DataError("no data is piped to standard input", "name a file, or pipe one in")
@@ -96,20 +96,9 @@ def _open(path: str, options: ReadOptions, names: list[str], is_alone: bool) -> 
 
 
 def _text_reader(text: TextFile, names: list[str], is_alone: bool) -> Reader:
-    with open(text.path, "rb") as file:
-        if file.read(2) == files.GZIP_START:
-            text = text._replace(is_packed=True)
     start = text.first_lines()
     if is_arff(start) or files.extension(text.name) == "arff":
         return Arff(text)
     if len(names) != 1 and " " in start and (layout := spaced_layout(start)):
         return Spaced(text, names, *layout)
     return Delimited(text, names, separator="\t" if len(names) == 1 else None, may_keep=is_alone)
-
-
-def _codec(encoding: str | None) -> str:
-    try:
-        "a".encode(encoding or "utf-8")  # unlike a lookup, this refuses codecs that are not for text
-        return codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
-    except (LookupError, TypeError, ValueError):
-        raise DataError(f"there is no encoding {as_given(encoding)}", files.ENCODING_ADVICE) from None

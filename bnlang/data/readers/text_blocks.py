@@ -18,7 +18,7 @@ import numpy as np
 
 from bnlang.data.readers.reader import RowNumbers
 from bnlang.data.readers.text_rows import CLOSE_QUOTES, MAX_ROW_BYTES, quoted_cell
-from bnlang.errors import BnError, DataError, Place
+from bnlang.errors import BnError, DataError, Place, as_given
 from bnlang.system.files import ENCODING_ADVICE
 
 
@@ -121,6 +121,8 @@ class TextFile(NamedTuple):
             yield
         except UnicodeError:
             raise DataError(f"this is not {self.encoding.upper()} text", ENCODING_ADVICE, Place(self.name)) from None
+        except (LookupError, ValueError):
+            raise DataError(f"there is no encoding {as_given(self.encoding)}", ENCODING_ADVICE) from None
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise DataError(f"this archive is damaged: {error}", place=Place(self.name)) from None
         except OSError as error:

@@ -6,11 +6,10 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from bnlang.data.arrow import holds, strings, view
-from bnlang.data.conversion import as_numbers, texts_of
+from bnlang.data.conversion import FEW, Cells, CodedLabels, as_numbers, texts_of
 from bnlang.data.decimal_marks import column_mark
 from bnlang.data.notation import quoted
 from bnlang.data.readers.reader import Chunk
@@ -70,14 +69,14 @@ def _label(chunk: Chunk, column: int, row: int) -> str:
     return "".join(texts_of(chunk.cells[column][row : row + 1])).strip()
 
 
-def _says_total(cells: pa.Array) -> np.ndarray:
-    is_coded = pa.types.is_dictionary(cells.type)
-    texts = cells.dictionary if is_coded else cells
-    if is_coded and len(texts) < 100:  # Arrow would compile the pattern again for each call
-        matches = np.array([bool(re.search(_LABEL, text)) for text in texts.to_pylist()])
-    else:
-        matches = view(pc.match_substring_regex(texts, _LABEL)) if holds(texts, _LETTERS) else np.zeros(0)
-    return np.flatnonzero(np.append(matches, 0)[view(cells.indices, -1)] if is_coded and matches.any() else matches)
+def _says_total(cells: Cells) -> np.ndarray:
+    if not isinstance(cells, CodedLabels):
+        return np.flatnonzero(view(pc.match_substring_regex(cells, _LABEL)) if holds(cells, _LETTERS) else ())
+    if len(cells.texts) > FEW:
+        codes = _says_total(strings(cells.texts)).tolist()
+    else:  # Arrow would compile the pattern again for each call
+        codes = [code for code, text in enumerate(cells.texts) if re.search(_LABEL, text)]
+    return np.flatnonzero(np.isin(cells.codes, codes) if codes else ())
 
 
 def _sums(totals: np.ndarray, cases: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

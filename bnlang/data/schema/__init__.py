@@ -122,7 +122,7 @@ class _Columns(NamedTuple):
 
     def mistake(self, name: str, labels: Collection[str], cause: str, mend: str) -> BnError:
         """An error at the first cell with one of these labels. A profile keeps no row numbers, so this reads again."""
-        for chunk in self.source.unsplit.select(self.by_name[name]).map(lambda chunk: chunk, "reading"):
+        for chunk in self.source.unsplit.select(self.by_name[name]).chunks("reading"):
             for column, cells in chunk.cells.items():
                 cells = as_labels(cells)
                 texts = [*map(cleaned, cells.texts), ""]

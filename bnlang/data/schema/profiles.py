@@ -11,7 +11,7 @@ import numpy as np
 
 from bnlang.core.labels import canonical_label
 from bnlang.core.variables import MAX_STATES
-from bnlang.data.conversion import FEW, as_labels, as_numbers, is_coded, take
+from bnlang.data.conversion import FEW, CodedLabels, as_labels, as_numbers, take
 from bnlang.data.notation import (
     DecimalMark,
     cleaned,
@@ -79,8 +79,10 @@ def number_in(text: str, decimal: DecimalMark) -> str | None:
 def _profile(chunk: Chunk, name: str, list_numbers: bool) -> Profile:
     profile, weights = Profile(length=chunk.length), chunk.weights
     cells, decimal = chunk.cells[name], chunk.marks[name]
-    cells = as_labels(cells) if is_coded(cells) else cells
-    if not list_numbers and not (is_coded(cells) and len(cells.texts) <= min(MOST_NUMBERS, chunk.length / 2)):
+    if isinstance(cells, np.ndarray) and cells.itemsize == 1:  # these are coded at next to no cost
+        cells = as_labels(cells)
+    has_few = isinstance(cells, CodedLabels) and len(cells.texts) <= min(MOST_NUMBERS, chunk.length / 2)
+    if not (list_numbers or has_few):
         numbers = as_numbers(cells, decimal, padded=False)
         is_number = np.isfinite(numbers)
         counted = numbers[is_number if weights is None else is_number & (weights > 0)]
