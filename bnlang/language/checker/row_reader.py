@@ -87,7 +87,7 @@ class RowReader:
             if is_varying:
                 self._fill(fields[0], child, choice, cells)
         values, *marks = fields
-        flags = [mark if 0 < (count := np.count_nonzero(mark)) < mark.size else bool(count) for mark in marks]
+        flags = [mark if 0 < (count := np.count_nonzero(mark)) < np.size(mark) else bool(count) for mark in marks]
         cpd = TabularCPD(*self.header.names, values, *flags, short_state=state, fixed=self.header.table.fixed)
         if cpd.fixed and np.any(cpd.counted != cpd.dirichlet):
             raise self._fixed_statistics("counts", "the probabilities")
@@ -146,7 +146,8 @@ class RowReader:
         body, parents = self.header.table.body, self.discrete
         if not (parents and isinstance(body, RowBlock) and body.is_intact and {*map(type, body.rows)} == {PlainRows}):
             return None
-        return self._bulk.decode("".join([self.source.plain[row.start : row.end] for row in body.rows]), child, parents)
+        rows = "".join([self.source.plain[row.start : row.end] for row in body.rows])
+        return self._bulk.decode(rows, child.states, [parent.states for parent in parents])
 
     def _rows(self, read: Callable[[FormulaReader, Node], Any]) -> tuple[RowChoice, list[Any]]:
         body, place = self.header.table.body, self.header.table.header

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from typing import Any
 
@@ -9,24 +10,25 @@ import numpy as np
 
 from bnlang.core import CPD, Kind, Network, Variable
 from bnlang.core.labels import normal_name
-from bnlang.core.probabilities import check_table_size
+from bnlang.core.probabilities import MAX_CELLS, MAX_PARENTS
 from bnlang.core.variables import MAX_STATES
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.errors import BnError
 from bnlang.language.checker.model_reader import read_setting
 from bnlang.language.diagnostics import SourceFile
-from bnlang.language.fast.plain_rows import BulkDecoder
-from bnlang.language.parser.builder import LABEL, lexer
-from bnlang.language.parser.statements import parse_statement, skip_blank
+from bnlang.language.fast.plain_rows import BulkDecoder, States
+from bnlang.language.parser.builder import LABEL
+from bnlang.language.parser.statements import parse_statement
 from bnlang.language.spelling import spell
 from bnlang.language.tree import Assert, QueryText, Setting
 
-_STATEMENT = re.compile(
-    r"(?:var (?P<names>[\w, ]+) in (?:\{(?P<states>[^{}#]+)\}|real)"
-    r"|(?P<fixed>fixed )?P\((?P<child>\w+)(?: \| (?P<parents>[\w, ]+))?\) (?:= (?P<cell>.+)|\{)"
+_STATEMENT = re.compile(  # after any blank lines. If none of these is there, it matches those lines alone
+    r"(?:[ \t\n]++|#.*+)*+(?:"
+    r"(?:(?P<fixed>fixed )?P\((?P<child>\w++)(?: \| (?P<parents>[\w, ]++))?\) (?:= (?P<cell>.++)|\{)"
+    r"|var (?P<names>[\w, ]+) in (?:\{(?P<states>[^{}#]++)\}|real)"
     r"|(?P<sources>[\w, ]+) -> (?P<targets>[\w, ]*\w|\*)"
-    r"|network (?P<name>[A-Za-z_][A-Za-z0-9_]*))"
-    r" *(?:#.*)?(?![^\n])"
+    r"|network (?P<name>[A-Za-z_][A-Za-z0-9_]*+))"
+    r" *+(?:#.*+)?(?![^\n]))?"
 )
 _OTHER_TABLE = re.compile(r"[^\n()]*\([^\n()]*\) *\w* *[={]")  # which it would be a waste to parse here
 
@@ -49,17 +51,32 @@ class _PlainReader:
         self.arrows: list[tuple[list[str], str]] = []
         self.settings: dict[str, Any] = {}
         self.questions: list[QueryText | Assert] = []
-        self._states: dict[str, tuple[str, ...]] = {}  # by their text: most variables share theirs with others
+        self._states: dict[str | None, States] = {None: ()}  # by their text, as most variables share theirs
         self._cells = 0
-        self._bulk, self._plain_rows = BulkDecoder(), lexer().plain_rows.match
+        self._decode = BulkDecoder().decode
 
     def read(self) -> None:
-        text = self.source.plain
+        text, position = self.source.plain, 0
         _require("\0" not in text)
-        position = skip_blank(text, 0)
         while position < len(text):
             found = _STATEMENT.match(text, position)
-            position = skip_blank(text, self._take(found) if found else self._parse(position))
+            assert found
+            fixed, child, parents, cell, names, states, sources, targets, name = found.groups()
+            position = found.end()
+            if child and cell:
+                self._table(child, parents, f"\n{'else' if parents else ''}: {cell}", bool(fixed))
+            elif child:
+                start, position = position, text.index("\n}", position) + 2
+                _require(parents and text[position : position + 1] in "\n")
+                self._table(child, parents, text[start : position - 2], bool(fixed))
+            elif names:
+                self._declare(names.split(", "), states)
+            elif sources:
+                self.arrows.append((sources.split(", "), targets))
+            elif name:
+                self._set({"name": name})
+            elif position < len(text):
+                position = self._parse(position)
 
     def network(self) -> Network:
         parents = {name: self.tables[name].parents for name in self.variables}
@@ -70,20 +87,8 @@ class _PlainReader:
             for child in children:
                 _require(len(sources) <= len(parents[child]))
                 drawn.setdefault(child, set()).update(sources)
-        _require(all(sources == set(parents[child]) for child, sources in drawn.items()))
+        _require([*drawn.values()] == [{*parents[child]} for child in drawn])
         return Network(self.variables, parents, self.tables, **self.settings)
-
-    def _take(self, found: re.Match[str]) -> int:
-        """Take in a statement that the pattern has matched. Returns where it ends."""
-        if found["child"]:
-            return self._table(found)
-        if found["names"]:
-            self._declare(found["names"].split(", "), found["states"])
-        elif found["sources"]:
-            self.arrows.append((found["sources"].split(", "), found["targets"]))
-        else:
-            self._set({"name": found["name"]})
-        return found.end()
 
     def _parse(self, start: int) -> int:
         _require(not _OTHER_TABLE.match(self.source.plain, start))
@@ -101,46 +106,38 @@ class _PlainReader:
         self.settings |= settings
 
     def _declare(self, names: list[str], listed: str | None) -> None:
-        if listed and listed not in self._states:
-            _require(listed.count(",") < MAX_STATES)
-            states = Variable.discrete("", [label.strip('"') for label in LABEL.findall(listed)]).states
-            _require(", ".join(map(spell, states)) == re.sub(r"\n *", " ", listed).strip(" ").removesuffix(","))
-            self._states[listed] = states
+        states = self._states.get(listed)
+        if states is None:
+            states = self._states[listed] = _states(str(listed))
+        kind = Kind.DISCRETE if states else Kind.REAL
         for name in names:
-            _require(name.isidentifier() and name not in self.variables and name == normal_name(name))
-            self.variables[name] = (
-                Variable(name, Kind.DISCRETE, self._states[listed]) if listed else Variable(name, Kind.REAL)
-            )
+            if name in self.variables or not name.isidentifier() or not (name.isascii() or name == normal_name(name)):
+                raise ValueError
+            self.variables[name] = Variable(name, kind, states)
 
-    def _table(self, found: re.Match[str]) -> int:
-        name, given, cell, fixed = found.group("child", "parents", "cell", "fixed")
-        names, child, text = tuple(given.split(", ")) if given else (), self.variables[name], self.source.plain
-        parents = [*map(self.variables.__getitem__, names)]
-        shape, end = [len(parent.states) for parent in parents], found.end()
-        if cell:
-            rows = f"\nelse: {cell}"
-            is_whole = bool(self._plain_rows(f"{rows}\n"))
-        else:
-            while more := self._plain_rows(text, end):
-                end = more.end()
-            rows = text[found.end() : end]
-            is_whole, end = bool(rows and names) and text[end : end + 3] in ("\n}", "\n}\n"), end + 2
-        _require(is_whole and name not in self.tables and len({*names}) == len(names) and all(shape))
-        self._cells = check_table_size(name, [*shape, len(child.states) or 1], self._cells)
-        fields = self._bulk.decode(rows, child, parents)
-        if fields is None:
+    def _table(self, name: str, given: str | None, rows: str, fixed: bool) -> None:
+        parents, variables = tuple(given.split(", ")) if given else (), self.variables
+        states, axes = variables[name].states, [variables[parent].states for parent in parents]
+        self._cells += math.prod(map(len, axes)) * (len(states) or 1)
+        if name in self.tables or self._cells > MAX_CELLS or not len({*parents}) == len(parents) <= MAX_PARENTS:
             raise ValueError
-        if child.is_real:
-            mean, slopes, cov, n = fields
-            _require(not fixed or np.isnan(n).all())
-            self.tables[child.name] = LinearGaussianCPD(
-                (child.name,), names, (), mean, slopes, cov, n, fixed=bool(fixed)
-            )
+        fields = self._decode(rows, states, axes) if all(axes) else None
+        if fields is None or (fixed and (fields[1] if states else not np.isnan(fields[-1]).all())):  # it holds counts
+            raise ValueError
+        if states:
+            self.tables[name] = TabularCPD((name,), parents, *fields, fixed=fixed)
         else:
-            values, counted = fields
-            _require(not (fixed and counted))
-            self.tables[child.name] = TabularCPD((child.name,), names, values, bool(counted), fixed=bool(fixed))
-        return end
+            self.tables[name] = LinearGaussianCPD((name,), parents, (), *fields, fixed=fixed)
+
+
+def _states(listed: str) -> States:
+    _require(listed.count(",") < MAX_STATES)
+    labels = listed.split(", ")
+    if listed.isascii() and all(map(str.isidentifier, labels)) and "else" not in labels:
+        return Variable.discrete("", labels).states
+    states = Variable.discrete("", [label.strip('"') for label in LABEL.findall(listed)]).states
+    _require(", ".join(map(spell, states)) == re.sub(r"\n *", " ", listed).strip(" ").removesuffix(","))
+    return states
 
 
 def _require(condition: object) -> None:

@@ -6,69 +6,72 @@ import math
 import re
 from collections.abc import Hashable, Sequence
 from itertools import count, product, repeat
-from operator import attrgetter
 from struct import Struct
 from typing import Any
 
 import numpy as np
 
-from bnlang.core import Variable
 from bnlang.core.probabilities import bad_rows, rescaled
 from bnlang.language.checker.number_reader import complement
 from bnlang.language.spelling import spell
 
+States = tuple[str, ...]
 Fields = tuple[Any, ...]  # the fields of `DiscreteCell` or of `NormalCell`, each as an array over all rows
 
-_ROW = re.compile(r'\n *([^:"]*(?:"[^"]*"[^:"]*)*): *((?:counts )?\[[^\]]*|normal\([^)]*|"[^"]*"|[^\s#]+)')
+_ROW = re.compile(  # a key is checked by looking it up, as is a cell that is a state
+    r'\n *+([^:"\n]*+(?:"[^"\n]*+"[^:"\n]*+)*): *+'
+    r"((?:counts )?\[[-+0-9.rest, ]*+\]|normal\(mean=[-+0-9.e]++, var=[-+0-9.e]++(?:, n=[-+0-9.e]++)?\)"
+    r'|"[^"\n]*+"|[^\s#(\[]++) *+(?:#.*+)?(?![^\n])'
+)
 _MAY_UNDERFLOW = re.compile(r"e-0*(?:[2-9]|[1-9][0-9])[0-9][0-9]")
 _ZEROS = "0" * 100
 _SPARSEST = 300  # combinations for each written row; beyond that, parsing the rows is quicker than listing them
 _MOST_KEPT = 2**16  # decoded cells remembered for each set of states
 ROUNDING = 4e-16  # for each entry: a row whose sum is this near to 1 is one that `rescaled` keeps
-_states_of = attrgetter("states")
 
 
 class BulkDecoder:
     """For one text. Large networks repeat rows and whole tables, as for each step in time: each is decoded once."""
 
     def __init__(self) -> None:
-        self._decoded: dict[Hashable, Fields | None] = {}
+        self._decoded: dict[Hashable, Fields] = {}
         self._spelled = _Spelled()
-        self._rows: dict[tuple[tuple[str, ...], bool], _PackedCells] = {}
+        self._packed: dict[tuple[States, bool], _PackedCells] = {}
 
-    def decode(self, rows: str, child: Variable, parents: Sequence[Variable]) -> Fields | None:
-        """Each field of the cells, with an axis for each parent in front. `rows` is the text of ROWS tokens."""
-        key: tuple[Any, ...] = (rows, child.states, *map(_states_of, parents))
-        if key not in self._decoded:
+    def decode(self, rows: str, states: States, axes: Sequence[States]) -> Fields | None:
+        """Each field of the cells, with an axis for each parent in front. In `rows`, each starts with a line end."""
+        key = (rows, states, *axes)
+        fields = self._decoded.get(key)
+        if fields is None:
             try:
-                self._decoded[key] = self._fields(*key)
+                fields = self._decoded[key] = self._fields(rows, states, axes)
             except (KeyError, ValueError):
-                self._decoded[key] = None
-        return self._decoded[key]
+                return None
+        return fields
 
-    def _fields(self, text: str, states: tuple[str, ...], *axes: tuple[str, ...]) -> Fields:
-        if ("e-" in text and _MAY_UNDERFLOW.search(text)) or _ZEROS in text:
+    def _fields(self, text: str, states: States, axes: Sequence[States]) -> Fields:
+        rows, shape = _ROW.findall(text), [*map(len, axes)]
+        if len(rows) != text.count("\n") or ("e-" in text and _MAY_UNDERFLOW.search(text)) or _ZEROS in text:
             raise ValueError
-        shape = [*map(len, axes)]
-        cells = _in_order(_ROW.findall(text), [*map(self._spelled.__getitem__, axes)], math.prod(shape))
+        cells = _in_order(rows, [*map(self._spelled.__getitem__, axes)], math.prod(shape))
         if not states:
             return _normals(cells, shape)
         kind = _, counted = states, cells[0].startswith("counts [")
-        rows = self._rows.get(kind)
-        if rows is None or len(rows) > _MOST_KEPT:
-            rows = self._rows[kind] = _PackedCells(self._spelled[states], counted)
-        values = np.ndarray((*shape, len(states)), float, b"".join(map(rows.__getitem__, cells)))
-        if rows.rounded and not rows.rounded.isdisjoint(cells):
+        packed = self._packed.get(kind)
+        if packed is None or len(packed) > _MOST_KEPT:
+            packed = self._packed[kind] = _PackedCells(self._spelled[states], counted)
+        values = np.ndarray((*shape, len(states)), float, b"".join(map(packed.__getitem__, cells)))
+        if packed.rounded and not packed.rounded.isdisjoint(cells):
             if bad_rows(values).any():
                 raise ValueError
             values = rescaled(values)
-        return values, np.bool_(counted)
+        return values, counted
 
 
-class _Spelled(dict[tuple[str, ...], dict[str, int]]):
+class _Spelled(dict[States, dict[str, int]]):
     """A cache: for a tuple of states, each one's index by its spelling."""
 
-    def __missing__(self, states: tuple[str, ...]) -> dict[str, int]:
+    def __missing__(self, states: States) -> dict[str, int]:
         found = self[states] = dict(zip(map(spell, states), count()))
         return found
 
@@ -84,7 +87,7 @@ class _PackedCells(dict[str, bytes]):
     def __missing__(self, cell: str) -> bytes:
         width = len(self._states)
         if cell.startswith(self._opening):
-            entries = cell[len(self._opening) :].split(",")
+            entries = cell[len(self._opening) : -1].split(",")
             row = _with_rest(entries) if "rest" in cell and not self._counted else [*map(float, entries)]
             total = sum(row)
             if len(row) != width or total == math.inf or ("-" in cell and min(row) < 0):
@@ -100,13 +103,16 @@ class _PackedCells(dict[str, bytes]):
         return packed
 
 
-def _in_order(rows: list[tuple[str, str]], axes: list[dict[str, int]], size: int) -> list[str]:
+def _in_order(rows: list[tuple[str, str]], axes: list[dict[str, int]], size: int) -> Sequence[str]:
     """The cell for each combination of the parents' states, from (key, cell) pairs."""
-    other = rows.pop()[1] if rows[-1][0] == "else" else ""
+    keys, cells = zip(*rows)
+    if len(rows) == size and keys == (*map(", ".join, product(*axes)),):  # every row in turn, as most tables have
+        return cells
+    other = rows.pop()[1] if keys[-1] == "else" else ""
     unused = dict(rows)
     if len(unused) < len(rows) or size > _SPARSEST * (len(rows) + 1) or bool(other) == (len(rows) == size):
         raise ValueError
-    cells = [*map(unused.pop, map(", ".join, product(*axes)), repeat(other))]
+    cells = (*map(unused.pop, map(", ".join, product(*axes)), repeat(other)),)
     if unused or (other and any('"else"' in axis for axis in axes)):
         raise ValueError
     return cells
@@ -123,12 +129,12 @@ def _with_rest(entries: list[str]) -> list[float]:
     return row
 
 
-def _normals(cells: list[str], shape: list[int]) -> Fields:
+def _normals(cells: Sequence[str], shape: list[int]) -> Fields:
     """The cells of one real variable that has no real parents."""
     distinct = dict(zip(dict.fromkeys(cells), count()))
     if not all(cell.startswith("normal(") for cell in distinct):
         raise ValueError
-    arguments = (f"{cell}, n=nan".split(",")[:3] for cell in distinct)
+    arguments = (f"{cell[:-1]}, n=nan".split(",")[:3] for cell in distinct)
     decoded = np.array([[float(argument.partition("=")[2]) for argument in cell] for cell in arguments])
     if np.isinf(decoded).any() or (decoded[:, 1:] < 0).any():
         raise ValueError
