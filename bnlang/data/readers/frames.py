@@ -161,12 +161,11 @@ def _from_pandas(frame: Any) -> FrameReader:
     """A named level of the index counts as a column. The rest of the index means nothing."""
     names = frame.columns.tolist()
     levels = [at for at, name in enumerate(frame.index.names) if name is not None and name not in names]
-    by_name = frame.columns.is_unique  # which is twice as quick as by position
+    numbered = frame.copy(deep=False)
+    numbered.columns = sys.modules["pandas"].RangeIndex(len(names))  # quicker to look up than names, or than `iloc`
 
     def fetch(at: int) -> Any:
-        if at >= len(names):
-            return frame.index.get_level_values(levels[at - len(names)]).array
-        return (frame[names[at]] if by_name else frame.iloc[:, at]).array
+        return (numbered[at] if at < len(names) else frame.index.get_level_values(levels[at - len(names)])).array
 
     return FrameReader([*names, *(frame.index.names[at] for at in levels)], len(frame), fetch)
 
