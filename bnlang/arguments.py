@@ -95,7 +95,9 @@ def names(network: Network, given: Names) -> tuple[str, ...]:
 def formula(network: Network, given: object) -> str | CheckedFormula:
     """A variable's name, or else a formula."""
     if isinstance(given, str) and given not in network.variables:
-        return language.read_formula(given, network)
+        from bnlang.language.reading import read_formula
+
+        return read_formula(given, network)
     return network.variable(given).name
 
 
@@ -152,7 +154,7 @@ def findings(network: Network, evidence: Findings, do: Findings = None, had: Fin
 
 def event(network: Network, given: Findings) -> Event:
     if isinstance(given, str):
-        return language.read_event(given, network)
+        return language.read_evidence(given, network, is_event=True)
     found = findings(network, given)
     for finding in found:
         if isinstance(finding, Weighted) and not set(finding.weights.tolist()) <= {0, 1}:

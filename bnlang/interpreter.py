@@ -8,10 +8,11 @@ from bnlang import arguments
 from bnlang.core import Network
 from bnlang.errors import BnError, listing
 from bnlang.language.diagnostics import SourceFile
-from bnlang.language.document import read_model, read_question
+from bnlang.language.document import read_model
 from bnlang.language.interactive.draft import Draft
 from bnlang.language.interactive.edit import ENTRY
 from bnlang.language.interactive.passages import stages
+from bnlang.language.reading import read_question
 from bnlang.language.tree import Assert, QueryText, questions_in
 from bnlang.model import Model
 from bnlang.queries import REGISTRY

@@ -30,8 +30,9 @@ with atheris.instrument_imports(include=["bnlang"]):
         import_module(module.name)
 
 from bnlang import BnError, Interpreter, Model, load
-from bnlang.language import Document, is_complete, read_evidence, read_model, write_model
+from bnlang.language import Document, read_evidence, read_model, write_model
 from bnlang.language.checker.number_reader import AGGREGATES, FUNCTIONS
+from bnlang.language.parser.statements import is_complete
 from bnlang.language.printer.formatter import formatted
 from bnlang.queries import REGISTRY
 

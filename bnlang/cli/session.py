@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from bnlang.cli import console
 from bnlang.errors import BnError, clipped, suggestion
 from bnlang.interpreter import Interpreter
-from bnlang.language import is_complete
+from bnlang.language.parser.statements import is_complete
 from bnlang.model import Model
 from bnlang.queries import help_text
 from bnlang.queries.common.asserts import Verdict

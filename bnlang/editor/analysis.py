@@ -6,9 +6,9 @@ from bisect import bisect_right
 from functools import cached_property
 from operator import attrgetter
 
-from bnlang import language
 from bnlang.core import Network
 from bnlang.language.diagnostics import SourceFile
+from bnlang.language.reading import check_model
 from bnlang.language.tree import Statement
 from bnlang.queries import REGISTRY
 
@@ -18,7 +18,7 @@ class Analysis:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.statements, network, self.diagnostics = language.check_model(text, registry=REGISTRY)
+        self.statements, network, self.diagnostics = check_model(text, registry=REGISTRY)
         self.network = network or Network({}, {})
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The .bn language. `document.py` has the ways in.
+"""The .bn language. `document.py` has the ways in, and `reading.py` takes a text through the first three stages.
 
 text --parser/--> tree --indices/--> tree without indices --checker/--> network and queries --printer/--> text
 
@@ -10,33 +10,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bnlang.core import Network
-from bnlang.language.document import (
-    Document,
-    Unrolled,
-    check_model,
-    read_event,
-    read_evidence,
-    read_formula,
-    read_model,
-    read_query,
-)
-from bnlang.language.parser.statements import is_complete
+from bnlang.language.calls import Unrolled
+from bnlang.language.document import Document, read_evidence, read_model, read_query
 from bnlang.language.spelling import spell, spell_name
 
-__all__ = [
-    "Document",
-    "Unrolled",
-    "check_model",
-    "is_complete",
-    "read_event",
-    "read_evidence",
-    "read_formula",
-    "read_model",
-    "read_query",
-    "spell",
-    "spell_name",
-    "write_model",
-]
+__all__ = ["Document", "Unrolled", "read_evidence", "read_model", "read_query", "spell", "spell_name", "write_model"]
 
 
 def write_model(

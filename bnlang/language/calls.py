@@ -280,5 +280,15 @@ class Junction(NamedTuple):
 Assertion = Comparison | Claim | Junction
 
 
+class Unrolled(NamedTuple):
+    """A query or an assert on a model with time, and the steps of that model which it is about."""
+
+    question: Any
+    network: Network
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.question, name)
+
+
 def _spelled(argument: Argument) -> str:
     return f"{{{', '.join(argument)}}}" if isinstance(argument, list) else str(argument)

@@ -8,6 +8,7 @@ from bnlang.core.plates import split_member
 from bnlang.errors import clipped
 
 QUOTED = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"'  # a pattern, for those that must step over names in quotes
+LABEL = r'"[^"]*"|[^\s,|:=(){}\[\]]+'  # a pattern for a name or a number in a list, if it has no escapes
 TAGS = ("bins", "counts", "dirichlet")  # the words that a list follows
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _FULL_WIDTH = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F) if not chr(code).isalpha()}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bnlang.language import check_model
+from bnlang.language.reading import check_model
 
 BINARY = "var a, b, c in {n, y}\n"
 NORMAL = "P(x) = normal(mean=0, sd=1)"

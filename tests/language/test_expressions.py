@@ -10,11 +10,12 @@ import pytest
 from bnlang import BnError
 from bnlang.core import Kind, Variable
 from bnlang.core.expressions import evaluate
-from bnlang.language import check_model, read_model
+from bnlang.language import read_model
 from bnlang.language.checker.formula_reader import FormulaReader
 from bnlang.language.checker.number_reader import number_of
 from bnlang.language.checker.scope import Scope
 from bnlang.language.parser.statements import MAX_NESTING
+from bnlang.language.reading import check_model
 from tests.language.networks import summary
 
 NUMBERS = ["0.3", "2.0", "7.5", "1e-3", ".25"]

@@ -6,7 +6,9 @@ import pytest
 
 from bnlang import BnError, Interpreter, TooLarge
 from bnlang.core import Kind
-from bnlang.language import check_model, is_complete, read_model
+from bnlang.language import read_model
+from bnlang.language.parser.statements import is_complete
+from bnlang.language.reading import check_model
 from bnlang.queries import REGISTRY
 from tests.language.networks import KEYWORDS, summary
 

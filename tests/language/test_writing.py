@@ -6,8 +6,9 @@ import pytest
 
 from bnlang.core import Network, Variable
 from bnlang.cpds import TabularCPD
-from bnlang.language import check_model, read_model, spell, spell_name, write_model
+from bnlang.language import read_model, spell, spell_name, write_model
 from bnlang.language.printer.formatter import formatted
+from bnlang.language.reading import check_model
 from bnlang.language.tree import Broken
 from tests.language.networks import AWKWARD, BARE, random_network, summary
 

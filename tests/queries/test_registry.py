@@ -55,6 +55,7 @@ def test_only_the_query_that_is_asked_is_imported():
     root = Path(__file__).parents[2]
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, encoding="utf-8", cwd=root).stdout
     assert [module for module in FORMS if f"bnlang.queries.{module}" in loaded.split()] == ["distribution"]
+    assert not {"lark", "bnlang.language.checker"} & {*loaded.split()}  # which plain text does without
 
 
 def test_whole_numbers_name_variables_and_states_in_every_result():

@@ -58,7 +58,8 @@ class EquationNodes:
     def define(self, network: Network) -> Network:
         """The equations become statements that follow the rest of the model."""
         from bnlang.formats.xdsl.equation_syntax import statements
-        from bnlang.language import check_model, write_model
+        from bnlang.language import write_model
+        from bnlang.language.reading import check_model
         from bnlang.language.spelling import spell_name
 
         variables = {name: one for name, one in network.variables.items() if name not in self.nodes}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,19 +15,16 @@ from bnlang.core.probabilities import MAX_CELLS, MAX_PARENTS
 from bnlang.core.variables import MAX_STATES
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.errors import BnError
-from bnlang.language.checker.model_reader import read_setting
 from bnlang.language.diagnostics import SourceFile
 from bnlang.language.fast.plain_rows import BulkDecoder, States
-from bnlang.language.parser.builder import LABEL
-from bnlang.language.parser.statements import parse_statement
-from bnlang.language.spelling import spell
+from bnlang.language.spelling import LABEL, spell
 from bnlang.language.tree import Assert, QueryText, Setting
 
 _STATEMENT = re.compile(  # after any blank lines. If none of these is there, it matches those lines alone
     r"(?:[ \t\n]++|#.*+)*+(?:"
     r"(?:(?P<fixed>fixed )?P\((?P<child>\w++)(?: \| (?P<parents>[\w, ]++))?\) (?:= (?P<cell>.++)|\{)"
     r"|var (?P<names>[\w, ]+) in (?:\{(?P<states>[^{}#]++)\}|real)"
-    r"|(?P<sources>[\w, ]+) -> (?P<targets>[\w, ]*\w|\*)"
+    r"|(?P<chain>(?:[\w, ]+ -> )+(?:[\w, ]*\w|\*))"
     r"|network (?P<name>[A-Za-z_][A-Za-z0-9_]*+))"
     r" *+(?:#.*+)?(?![^\n]))?"
 )
@@ -48,7 +46,7 @@ class _PlainReader:
         self.source = source
         self.variables: dict[str, Variable] = {}
         self.tables: dict[str, CPD] = {}
-        self.arrows: list[tuple[list[str], str]] = []
+        self.arrows: list[tuple[str, str]] = []
         self.settings: dict[str, Any] = {}
         self.questions: list[QueryText | Assert] = []
         self._states: dict[str | None, States] = {None: ()}  # by their text, as most variables share theirs
@@ -61,7 +59,7 @@ class _PlainReader:
         while position < len(text):
             found = _STATEMENT.match(text, position)
             assert found
-            fixed, child, parents, cell, names, states, sources, targets, name = found.groups()
+            fixed, child, parents, cell, names, states, chain, name = found.groups()
             position = found.end()
             if child and cell:
                 self._table(child, parents, f"\n{'else' if parents else ''}: {cell}", bool(fixed))
@@ -71,8 +69,8 @@ class _PlainReader:
                 self._table(child, parents, text[start : position - 2], bool(fixed))
             elif names:
                 self._declare(names.split(", "), states)
-            elif sources:
-                self.arrows.append((sources.split(", "), targets))
+            elif chain:
+                self.arrows += pairwise(chain.split(" -> "))
             elif name:
                 self._set({"name": name})
             elif position < len(text):
@@ -81,7 +79,8 @@ class _PlainReader:
     def network(self) -> Network:
         parents = {name: self.tables[name].parents for name in self.variables}
         drawn: dict[str, set[str]] = {}
-        for sources, targets in self.arrows:
+        for left, targets in self.arrows:
+            sources = left.split(", ")
             children = self.variables.keys() - sources if targets == "*" else targets.split(", ")
             _require(children)
             for child in children:
@@ -91,6 +90,9 @@ class _PlainReader:
         return Network(self.variables, parents, self.tables, **self.settings)
 
     def _parse(self, start: int) -> int:
+        from bnlang.language.checker.model_reader import read_setting
+        from bnlang.language.parser.statements import parse_statement
+
         _require(not _OTHER_TABLE.match(self.source.plain, start))
         statement, end = parse_statement(self.source, start)
         if isinstance(statement, Setting):
@@ -135,7 +137,7 @@ def _states(listed: str) -> States:
     labels = listed.split(", ")
     if listed.isascii() and all(map(str.isidentifier, labels)) and "else" not in labels:
         return Variable.discrete("", labels).states
-    states = Variable.discrete("", [label.strip('"') for label in LABEL.findall(listed)]).states
+    states = Variable.discrete("", [label.strip('"') for label in re.findall(LABEL, listed)]).states
     _require(", ".join(map(spell, states)) == re.sub(r"\n *", " ", listed).strip(" ").removesuffix(","))
     return states
 

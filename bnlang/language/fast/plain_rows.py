@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from bnlang.core.probabilities import bad_rows, rescaled
-from bnlang.language.checker.number_reader import complement
 from bnlang.language.spelling import spell
 
 States = tuple[str, ...]
@@ -119,6 +118,8 @@ def _in_order(rows: list[tuple[str, str]], axes: list[dict[str, int]], size: int
 
 
 def _with_rest(entries: list[str]) -> list[float]:
+    from bnlang.language.checker.number_reader import complement
+
     entries = [entry.strip() for entry in entries]
     position = entries.index("rest")
     del entries[position]

@@ -17,9 +17,9 @@ from bnlang.language import tree
 from bnlang.language.calls import Registry
 from bnlang.language.checker.scope import variable_named
 from bnlang.language.diagnostics import AlreadyReported, SourceFile, as_error
-from bnlang.language.document import check_model
 from bnlang.language.interactive.passages import Passage, Stage, merged, plate_of, unlearned
 from bnlang.language.printer.lines import written_name, written_word
+from bnlang.language.reading import check_model
 from bnlang.language.spelling import Subscripted, shown, spell_name
 from bnlang.language.tree import Constant, Declaration, Definition, Edges, LossText, TableText, Word
 

@@ -13,6 +13,7 @@ from bnlang.grammar import build_parser
 from bnlang.language.diagnostics import SourceError, Span
 from bnlang.language.parser.lexer import Lexer, Token
 from bnlang.language.parser.precedence import nested
+from bnlang.language.spelling import LABEL
 from bnlang.language.tree import (
     Assert,
     Braces,
@@ -37,8 +38,7 @@ from bnlang.language.tree import (
     Word,
 )
 
-LABEL = re.compile(r'"[^"]*"|[^\s,|:=(){}\[\]]+')  # in a shortcut token, whose form the lexer has checked
-_ITEM = re.compile(rf"({LABEL.pattern})(?:([=:]) ?({LABEL.pattern}))?")
+_ITEM = re.compile(rf"({LABEL})(?:([=:]) ?({LABEL}))?")  # in a shortcut token, whose form the lexer has checked
 
 
 @cache

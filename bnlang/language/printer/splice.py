@@ -12,13 +12,14 @@ from bnlang.core.plates import member_name, split_member
 from bnlang.errors import BnError
 from bnlang.language.checker.declarations import read_domain, read_header
 from bnlang.language.diagnostics import SourceFile, Span, Spanned
-from bnlang.language.document import Document, check_model
+from bnlang.language.document import Document
 from bnlang.language.parser.statements import parse_statements
 from bnlang.language.printer.comments import edge_note, fresh_notes, old_heading, with_comments
 from bnlang.language.printer.formatter import kept_formatted
 from bnlang.language.printer.lines import Line, arrows, declarations, note
 from bnlang.language.printer.new_text import EdgeNotes, changed_settings, let_lines, noted_arrows, tables_and_losses
 from bnlang.language.printer.table_text import loss_lines, table_lines
+from bnlang.language.reading import check_model
 from bnlang.language.spelling import Subscripted
 from bnlang.language.tree import (
     Assert,
