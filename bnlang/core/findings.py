@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bnlang.core.expressions import are_equal
+
 if TYPE_CHECKING:
     from bnlang.core.cpd import CPD
     from bnlang.core.expressions import Expression
@@ -37,7 +39,7 @@ class Observed(NamedTuple):
     intervened: bool = False
 
     def holds(self, values: Any) -> Any:
-        return values == self.value
+        return are_equal(values, self.value) if isinstance(self.value, float) else values == self.value
 
     def __str__(self) -> str:
         return self.text

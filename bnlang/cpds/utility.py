@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bnlang.core import CPD, Factor, Kind, Network, Variable
+from bnlang.core.cpd import ClosedForm
 from bnlang.core.cpd.listings import LabelledArray, Listing
 from bnlang.core.cpd.written import Amounts
 from bnlang.core.expressions import (
@@ -95,6 +96,7 @@ class RealUtilityTable(UtilityTable):
 
     is_real = True
     uniform_count = 0
+    closed_form = ClosedForm(continuous_in=())
 
     def draw(self, network: Network, parents: Values, uniforms: np.ndarray) -> np.ndarray:
         return np.broadcast_to(self.values[tuple(parents[name] for name in self.parents)], uniforms.shape[:-1])

@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core import Kind
-from bnlang.core.expressions import grid
+from bnlang.core.expressions import ROUNDING, grid
+from bnlang.cpds.formulas.point_masses import has_mass_at
 from bnlang.cpds.words import WordsCPD
 from bnlang.errors import BnError, clipped
 from bnlang.inference.execution.underflow import logs_of
@@ -200,7 +201,10 @@ def log_density(lowered: Lowered, real: str, known: Mapping[str, Any]) -> np.nda
     inputs = lowered.inputs(cpd, known)
     if real in lowered.functions:
         gap = abs(cpd.draw(network, inputs, np.zeros(0)) - value)
-        return np.where(gap <= _SAME_VALUE * abs(value), 0.0, np.where(np.isnan(gap), np.nan, -np.inf))
+        # Draws are compared with a point mass too, and those that only come near a large one must not count.
+        scale = np.where(has_mass_at(network, cpd.children[0], value), np.minimum(abs(value), 1), abs(value))
+        is_same = gap <= np.maximum(_SAME_VALUE * scale, ROUNDING * abs(value))
+        return np.where(is_same, 0.0, np.where(np.isnan(gap), np.nan, -np.inf))
     if not cpd.closed_form.has_density:
         raise no_density(lowered, real, "has a formula with no density that can be worked out")
     logs = cpd.log_density(network, inputs, value)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bnlang.core.findings import Event, Finding, Observed
+from bnlang.cpds.formulas.point_masses import has_mass_at
 from bnlang.errors import BnError, ImpossibleEvidence
 from bnlang.inference.conditioning import Findings, conditioned
 from bnlang.inference.elimination import Elimination
@@ -129,11 +130,13 @@ def probability(engine: Engine, event: Event, findings: Findings) -> tuple[float
 def require_density(engine: Engine, event: Event, findings: Findings) -> None:
     """Of each real variable that the event puts at a number."""
     lowered = engine.lowered
-    for name in [part.variable for part in event if isinstance(part, Observed)] if lowered.centres else ():
+    for _, name, value, _ in [part for part in event if isinstance(part, Observed)] if lowered.centres else ():
         real, is_given = (
             lowered.symbols[name],
             any(isinstance(one, Observed) and one.variable == name for one in findings),
         )
+        if real in lowered.functions and has_mass_at(lowered.network, name, value):
+            continue
         is_settled = real in lowered.functions and real in Evidence.of(lowered, findings).values
         if real in lowered.constants or is_settled or (real in lowered.reals and is_given):
             raise BnError(f"{name} has just one value here, so it has no density", "ask for its mean instead")
@@ -226,8 +229,12 @@ def _about(engine: Engine, event: Event | Findings) -> str:
     return engine.lowered.spell(dict.fromkeys(part.variable for part in event))
 
 
-def _with_event(engine: Engine, findings: Findings, event: Iterable[Any]) -> list[Evidence]:
+def _with_event(engine: Engine, findings: Findings, event: Sequence[Any]) -> list[Evidence]:
     """The evidence with the event, or nothing if the two contradict each other."""
+    if engine.lowered.functions:  # the evidence may settle one of them without naming it
+        known, symbols = Evidence.of(engine.lowered, findings).values, engine.lowered.symbols
+        if not all(part.holds(known[real]) for part in event if (real := symbols[part.variable]) in known):
+            return []
     try:
         return [Evidence.of(engine.lowered, [*findings, *event])]
     except ImpossibleEvidence:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.core.findings import Event, Finding, Observed
+from bnlang.cpds.formulas.point_masses import has_mass_at
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
 from bnlang.queries.common.open_variables import for_each_state
@@ -84,9 +85,9 @@ class EventQuery(Query):
         return result.estimated_from(whole.effective)
 
     def _is_density(self, engine: Engine) -> bool:
-        variables, tables = engine.network.variables, engine.network.tables
+        variables = engine.network.variables
         reals = (part for part in self.event if isinstance(part, Observed) and variables[part.variable].is_real)
-        return any(part.value not in tables[part.variable].closed_form.point_masses for part in reals)
+        return not all(has_mass_at(engine.network, part.variable, part.value) for part in reals)
 
 
 @dataclass(eq=False, repr=False)

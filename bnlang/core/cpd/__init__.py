@@ -8,7 +8,7 @@ The other modules here each define what one optional part of the interface retur
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -50,7 +50,9 @@ class ClosedForm(NamedTuple):
     # log P(child RELATION number), for `<`, `<=`, `>` and `>=`. It keeps its digits far into the tail.
     log_tail: Callable[[Network, Values, str, float], np.ndarray] | None = None
     mean_and_sd: Callable[[Network, Values], tuple[Any, Any]] | None = None  # if it is normal whatever its parents are
-    point_masses: Container[float] = ()  # the numbers that a real child can take for certain, such as a loss of 0
+    point_masses: Sequence[float] = ()  # the numbers that a real child can take for certain, such as a loss of 0
+    # The real parents through which alone its values are continuous: none for `floor(x)`. None if it draws such values.
+    continuous_in: Sequence[str] | None = None
 
 
 class Mechanism(NamedTuple):

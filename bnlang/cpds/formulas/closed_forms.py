@@ -154,14 +154,6 @@ def log_probability(expression: Expression, relation: str, x: Any, values: Value
     return np.where(scale == 0, certain, found)
 
 
-def point_masses(expression: Expression) -> list[float]:
-    """The numbers among the branches of a choice. Each has a probability of its own, and so no density."""
-    operands = operands_of(expression)
-    if is_applied(expression, "if"):
-        return [mass for branch in (*operands[1::2], operands[-1]) for mass in point_masses(branch)]
-    return [] if variables_in(expression) or draws_in(expression) else [float(evaluate(expression))]
-
-
 def _weighed(chance: Any, log: Any) -> Any:
     return np.where(chance == 0, -np.inf, np.log(chance) + log)
 

@@ -6,19 +6,30 @@ import math
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
 
 import numpy as np
 
 from bnlang.core import CPD, Kind, Network, Variable
 from bnlang.core.cpd import ClosedForm, Mechanism
-from bnlang.core.expressions import Expression, Real, Values, evaluate, grid, uniform_count, variables_in, why_undefined
+from bnlang.core.expressions import (
+    Draw,
+    Expression,
+    Real,
+    Values,
+    evaluate,
+    grid,
+    uniform_count,
+    variables_in,
+    why_undefined,
+)
 from bnlang.core.probabilities import MAX_PARENTS
-from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form, log_probability, normal_variance, point_masses
+from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form, log_probability, normal_variance
 from bnlang.cpds.formulas.discrete_formula import MOST_CHECKED, FormulaCPD
 from bnlang.cpds.formulas.mechanisms import new_name, solved, standardised, with_noise
+from bnlang.cpds.formulas.point_masses import constant_outcomes, continuous_inputs
 from bnlang.cpds.formulas.row_choice import RowChoice, first_case, report, wrong_cell
 from bnlang.cpds.gaussian.linear_gaussian import LinearGaussianCPD
+from bnlang.cpds.gaussian.normal import check_variance
 from bnlang.errors import clipped
 
 _VALUE = "\0"  # among the parents' values, the child's; and with a number after it, a column of uniform numbers
@@ -41,8 +52,13 @@ class RealFormulaCPD(FormulaCPD):
 
     @cached_property
     def closed_form(self) -> ClosedForm:
-        masses = [mass for formula in self.formulas for mass in point_masses(formula)]
-        return ClosedForm(self._has_closed_form("="), self._log if self._has_closed_form("<") else None, None, masses)
+        masses = [mass for formula in self.formulas for mass in constant_outcomes(formula)]
+        inputs = {one for formula in self.formulas for one in continuous_inputs(formula)}
+        parents = [name for own, name in zip(self.named, self.parents) if Real(own.name) in inputs]
+        is_count = not inputs and self.uniform_count > 0
+        log_tail = self._log if self._has_closed_form("<") else None
+        has_density = bool(log_tail) if is_count else self._has_closed_form("=")
+        return ClosedForm(has_density, log_tail, None, masses, parents if len(parents) == len(inputs) else None)
 
     def _has_closed_form(self, relation: str) -> bool:
         try:
@@ -53,14 +69,19 @@ class RealFormulaCPD(FormulaCPD):
         return True
 
     def log_density(self, network: Network, parents: Values, value: np.ndarray | float) -> np.ndarray:
-        """At a number that the formula can take for certain, such as a loss of 0, it is that one's probability."""
-        logs = self._log(network, parents, "=", value)
-        is_atom = np.isin(value, cast(list, self.closed_form.point_masses))
-        if is_atom.any():
-            at_most, below = (np.exp(self._log(network, parents, relation, value)) for relation in ("<=", "<"))
-            with np.errstate(divide="ignore"):
-                return np.where(is_atom, np.log(np.maximum(at_most - below, 0)), logs)
-        return logs
+        """At a point mass, such as a loss of 0 or any value of a count, it is that one's probability."""
+        if self.closed_form.continuous_in == []:
+            return self._log_mass(network, parents, value)
+        logs, is_mass = self._log(network, parents, "=", value), np.isin(value, self.closed_form.point_masses)
+        return np.where(is_mass, self._log_mass(network, parents, value), logs) if is_mass.any() else logs
+
+    def _log_mass(self, network: Network, parents: Values, value: np.ndarray | float) -> np.ndarray:
+        """A difference within the nearer tail, to keep its digits."""
+        below, at_most, above, at_least = (
+            np.exp(self._log(network, parents, relation, value)) for relation in ("<", "<=", ">", ">=")
+        )
+        with np.errstate(divide="ignore"):
+            return np.log(np.maximum(np.where(below < 0.5, at_most - below, at_least - above), 0))
 
     def with_observed(self, network: Network, observed: Mapping[str, float], moments_only: bool = False) -> CPD | None:
         known = {name: observed[name] for name in self.real_parents if name in observed}
@@ -77,8 +98,11 @@ class RealFormulaCPD(FormulaCPD):
 
         def parameters(row: int, values: Values) -> np.ndarray:
             form = affine_form(self.formulas[row], values)
-            slopes = [form.slopes.get(Real(name), 0.0) for name in real]
-            return np.stack(np.broadcast_arrays(form.offset, normal_variance(form), *slopes), -1)
+            slopes, variance = [form.slopes.get(Real(name), 0.0) for name in real], normal_variance(form)
+            for unknown, sd in form.slopes.items():
+                if isinstance(unknown, Draw) and not known:
+                    check_variance(self.children[0], variance, abs(sd) > 0)
+            return np.stack(np.broadcast_arrays(form.offset, variance, *slopes), -1)
 
         try:
             found = self.choice.each({**states, **known}, parameters, len(real) + 2)

@@ -23,7 +23,7 @@ from bnlang.core.normals import DEFINITION_NOISE, VARIANCE_FLOOR, Moments, Norma
 from bnlang.core.plates import like
 from bnlang.cpds.counts import padded, short_counts
 from bnlang.cpds.formulas.mechanisms import new_name
-from bnlang.cpds.gaussian.normal import LeastSquaresFit, NormalCPD
+from bnlang.cpds.gaussian.normal import LeastSquaresFit, NormalCPD, check_variance
 from bnlang.errors import DataError, clipped
 
 MAX_CROSSINGS = 8  # in a run of EM, of the line between a row with too few cases and one with a variance of its own
@@ -66,8 +66,9 @@ class LinearGaussianCPD(NormalCPD):
     @property
     def closed_form(self) -> ClosedForm:
         """A definition without noise has no density. Nor has a joint table one for each child."""
-        has_density = len(self.children) == 1 and (not self.is_formula or self.cov.all())
-        return super().closed_form if has_density else ClosedForm()
+        if len(self.children) == 1 and (not self.is_formula or self.cov.all()):
+            return super().closed_form
+        return ClosedForm(continuous_in=None if self.uniform_count else self.real_parents or None)
 
     def mean_and_sd(self, network: Network, parents: Values) -> tuple[np.ndarray, np.ndarray]:
         """What a formula says needs no floor under its variance."""
@@ -105,7 +106,13 @@ class LinearGaussianCPD(NormalCPD):
         return Mechanism(noise, steps, is_residual=True)
 
     def densities(self, network: Network, parent_means: np.ndarray, parent_variances: np.ndarray) -> Normals:
-        return self.normals(network.unbiased, *self.overall(parent_means, parent_variances))
+        with np.errstate(all="ignore"):
+            centre, spread = self.overall(parent_means, parent_variances)
+        if self.cases is None:  # an estimator has checked what it learned
+            varies = np.linalg.diagonal(self.cov) + (self.slopes != 0) @ parent_variances > 0
+            for at, child in enumerate(self.children):
+                check_variance(child, spread[at], varies[..., at])
+        return self.normals(network.unbiased, centre, spread)
 
     def normals(self, unbiased: bool, centre: np.ndarray, spread: np.ndarray) -> Normals:
         """The densities, by the rules for degenerate data, given the children's overall means and variances."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from bnlang.core import CPD, Network
 from bnlang.core.cpd import ClosedForm
 from bnlang.core.cpd.posteriors import DrawRequest
 from bnlang.core.expressions import Values
+from bnlang.errors import BnError, clipped
 
 
 class NormalCPD(CPD):
@@ -41,6 +43,12 @@ class NormalCPD(CPD):
 
         mean, sd = self.mean_and_sd(network, parents)
         return log_ndtr((value - mean if "<" in relation else mean - value) / sd)
+
+
+def check_variance(name: str, variance: Any, varies: Any = True) -> None:
+    """Refuse a variance that has overflowed or underflowed, in any row in which the variable `varies`."""
+    if np.any(varies & ((variance == math.inf) | (variance < sys.float_info.min))):
+        raise BnError(f"the variance of {clipped(name)} is beyond what a number can hold", "measure in another unit")
 
 
 class LeastSquaresFit(NamedTuple):

@@ -19,7 +19,7 @@ from bnlang.core.variables import Variable
 from bnlang.cpds.formulas.real_formula import RealFormulaCPD
 from bnlang.cpds.formulas.row_choice import RowChoice
 from bnlang.cpds.gaussian.linear_gaussian import LinearGaussianCPD
-from bnlang.cpds.gaussian.normal import LeastSquaresFit, NormalCPD
+from bnlang.cpds.gaussian.normal import LeastSquaresFit, NormalCPD, check_variance
 from bnlang.cpds.terms.additive import LARGE_TABLE, AdditiveCPD, check_sd, check_slope, require_sd, state_features
 from bnlang.cpds.terms.design import AdditiveEstimator, AdditivePosterior, Coefficients, moments_of
 from bnlang.cpds.terms.term_cpd import TermEstimator, described
@@ -64,7 +64,9 @@ class LinearCPD(AdditiveCPD, NormalCPD):
         shape, variance = network.shape(self.discrete_parents), self.own("sd") ** 2
         written = {term.name: term.value for term in self.terms if not term.is_own}
         mean, slopes = self.all_sums(network), np.array([written[name] for name in self.real_parents], float)
-        centre, spread = mean.mean() + slopes @ parent_means, mean.var() + slopes**2 @ parent_variances + variance
+        with np.errstate(all="ignore"):
+            centre, spread = mean.mean() + slopes @ parent_means, mean.var() + slopes**2 @ parent_variances + variance
+        check_variance(self.children[0], spread)
         rows = np.broadcast_to(slopes, (*shape, 1, len(slopes))), np.broadcast_to(variance, (*shape, 1, 1))
         return Normals(mean, *rows, np.zeros(1, bool), np.array([centre]), np.array([spread]))
 

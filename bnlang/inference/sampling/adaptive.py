@@ -41,7 +41,7 @@ class AdaptiveSampler:
             one: value if isinstance(value, Bags) else np.array([value]) for one, value in evidence.values.items()
         }
         draws = self._draws = Draws(engine, owners, Pattern(evidence.known, "", ""), targets, evidence.likelihoods)
-        draws.require_densities(real for real in evidence.values if real in owners)
+        draws.require_densities({real: value for real, value in evidence.values.items() if real in owners})
         with blas.on_one_thread():
             self.proposals = [self._adapted(generator(seed, 2**16))]
 

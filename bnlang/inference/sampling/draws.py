@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core.bags import Bags
+from bnlang.cpds.formulas.point_masses import has_mass_at
 from bnlang.cpds.formulas.row_choice import collecting
 from bnlang.errors import BnError
 from bnlang.inference.batch.batches import BatchPlan, Pattern
@@ -98,11 +99,14 @@ class Draws:
         densities = sum(one.row_cells for one in rest.program.densities)
         return 120 * (len(self.drawn) + len(rest.program.densities)) + 8 * densities + rest.work
 
-    def require_densities(self, observed: Iterable[str]) -> None:
-        """Of these real variables, where they are functions: no draw would hit their values."""
-        for real in observed:
-            if real in self.lowered.functions and not self._is_smooth(real):
-                raise no_density(self.lowered, real, "is defined from real variables that are not observed")
+    def require_densities(self, observed: Mapping[str, Any]) -> None:
+        """Of these real variables, where they are functions: no draw would hit a value that is no point mass."""
+        lowered = self.lowered
+        for real, values in observed.items():
+            if real not in lowered.functions or self._is_smooth(real):
+                continue
+            if not (has_mass_at(lowered.network, lowered.variables[real].name, values) | np.isnan(values)).all():
+                raise no_density(lowered, real, "is defined from real variables that are not observed")
 
     def _is_smooth(self, real: str) -> bool:
         """Whether an observed function has a density, from normal parents that are not drawn first; or needs none."""

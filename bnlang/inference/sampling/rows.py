@@ -61,7 +61,7 @@ def estimated_values(
     """Some rows' indices, and for each of them, evenly spaced quantiles of a real variable. NaN if no draw fits."""
     cells = {one: column for one, column in cells.items() if engine.lowered.varies(one)}
     draws, waiting = Draws(engine, owners, Pattern.of(engine.lowered, cells), real, {}), np.arange(count)
-    draws.require_densities(one for one in cells if one in owners)
+    draws.require_densities({one: column for one, column in cells.items() if one in owners})
     engine.policy.check_time(draws.work * count * _DRAWS[0], None, "give it fewer rows at a time")
     for each in _DRAWS:
         points, left = _points(draws.dimensions + len(draws.chosen), each), []
