@@ -1,4 +1,4 @@
-"""Inference on a block of cases: a stage for each of the first steps, and one for all the steps that repeat."""
+"""A block of cases, planned: a stage for each of the first steps, and one for all the steps that repeat."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ import numpy as np
 from bnlang.core import Network
 from bnlang.core.columns import blanks, is_blank
 from bnlang.core.plates import MAX_MEMBERS
-from bnlang.errors import ImpossibleEvidence, TooLarge
+from bnlang.errors import TooLarge
 from bnlang.inference import Policy
 from bnlang.inference.policy import Intractable
 from bnlang.sequences.cases import Cases
-from bnlang.sequences.forward_backward import Pass, Pieces, piece_length
+from bnlang.sequences.pieces import Pieces
 from bnlang.sequences.potentials import StepPotential
 from bnlang.sequences.timeline import Step, Timeline
-from bnlang.sequences.transitions import TINY, Logs, Plain, Transition
 
 MAX_STATES = 2**11  # of the hidden variables that one step passes to the next, jointly
+
+_BELIEF_CELLS = 2**13  # in one step of all the pieces: enough to dwarf the cost of a call, and few enough for the cache
+_SHORTEST_PIECE = 64
 
 
 class StepEvidence:
@@ -41,8 +43,8 @@ class StepEvidence:
     def stages(self) -> range:
         return range(self.timeline.origin, min(self.timeline.origin + self.cases.lengths[0], self.timeline.last + 1))
 
-    def pieces(self, step: int, longest: int | None = None) -> Pieces:
-        """The cells that a step of the timeline stands for."""
+    def pieces(self, step: int, longest: int = _SHORTEST_PIECE) -> Pieces:
+        """The cells that a step of the timeline stands for, in pieces of at most about this length."""
         count, since = self.reaching(step), step - self.timeline.origin
         repeats = self.timeline.repeats and step == self.timeline.last
         lengths = self.cases.lengths[:count] - since if repeats else np.ones(count, int)
@@ -109,7 +111,8 @@ class Stage:
         self.number, network, self._cases = number, timeline.network, evidence.cases
         self.step = timeline.step(number, evidence.is_known, evidence.has_cells, not evidence.needs_kalman)
         states = check_states(network, self.step)
-        self.pieces = pieces = evidence.pieces(number, piece_length(evidence.cases.lengths.sum(), states[1]))
+        longest = max(evidence.cases.lengths.sum() * states[1] // _BELIEF_CELLS, _SHORTEST_PIECE)
+        self.pieces = pieces = evidence.pieces(number, longest)
         is_pinned = any(
             name in timeline.pinned or name not in network.steps for one in self.step.groups for name in one.observed
         )
@@ -144,15 +147,6 @@ class Chain:
             policy.check_memory(3 * int(cases.lengths.sum()) * reals**2)
         self.stages = [Stage(self.evidence, step, policy) for step in self.evidence.stages()]
 
-    def run(self, network: Network, smooths: bool = True, may_be_impossible: bool = False) -> Beliefs:
-        """In plain numbers if nothing that matters can have underflowed, and otherwise in logs."""
-        beliefs = Beliefs(self, network, Plain, smooths)
-        if not beliefs.is_safe():
-            beliefs = Beliefs(self, network, Logs, smooths)
-            if not may_be_impossible:
-                beliefs.require_possible()
-        return beliefs
-
 
 def timeline_for(model: Network, cases: Cases, target: str | None = None, carries: bool = True) -> Timeline:
     until = min(one.first for one in model.series.values()) + int(cases.lengths.max()) - 1
@@ -177,91 +171,3 @@ def chains(
                 raise
             chain = Chain(Timeline(model, cases.start, target, last, carries), part, policy)
         yield chain
-
-
-class Beliefs:
-    """The forward pass, and the backward one if it `smooths`."""
-
-    def __init__(self, chain: Chain, network: Network, arithmetic: type[Plain], smooths: bool) -> None:
-        self._chain, self._arithmetic, stages = chain, arithmetic, chain.stages
-        self._transitions = [Transition(network, chain.policy, one.step, one.potentials, arithmetic) for one in stages]
-        self._forward: list[Pass] = []
-        self._backward: list[Pass] = []
-        belief = np.full((1, stages[0].pieces.cases), arithmetic.one)
-        for stage, transition in zip(stages, self._transitions):
-            self._forward.append(Pass(stage.pieces, transition, belief[:, : stage.pieces.cases], is_forward=True))
-            belief = self._forward[-1].leaving
-        belief = belief[:, :0]
-        for stage, transition in zip(stages[::-1], self._transitions[::-1]) if smooths else ():
-            ending = np.full((len(belief), stage.pieces.cases - belief.shape[1]), arithmetic.one)
-            self._backward.append(Pass(stage.pieces, transition, np.hstack([belief, ending]), is_forward=False))
-            belief = self._backward[-1].leaving
-        self._backward.reverse()
-
-    def is_safe(self) -> bool:
-        """A lost entry is harmless if every state can follow every other. Otherwise none may be near to being lost."""
-        if min(one.totals.min() for one in self._forward) < TINY:
-            return False
-        if min(one.least_in_matrix for one in self._transitions) > math.log(TINY) / 2:
-            return True
-        passes = (*self._forward, *self._backward)
-        return min(one.least for one in self._transitions) > math.log(TINY) and not any(
-            one.has_tiny_entries(TINY) for one in passes
-        )
-
-    def require_possible(self) -> None:
-        pairs = zip(self._chain.stages, self._forward)
-        positions = np.concatenate([stage.pieces.positions[forward.totals == -np.inf] for stage, forward in pairs])
-        if len(positions):
-            error = ImpossibleEvidence("this step is impossible after those before it")
-            error.row = int(positions.min())
-            raise error
-
-    def write_logs(self, out: np.ndarray) -> None:
-        """Each step's log-likelihood, given those before it, into (cells,)."""
-        for stage, logs in self._step_logs():
-            out[stage.pieces.positions] = logs
-
-    def log_likelihood(self) -> float:
-        """Without `@`, for which BLAS would wake its threads and take longer than both passes."""
-        return sum(float(np.einsum("i,i", logs, stage.weights)) for stage, logs in self._step_logs())
-
-    def _step_logs(self) -> Iterator[tuple[Stage, np.ndarray]]:
-        for stage, transition, forward in zip(self._chain.stages, self._transitions, self._forward):
-            yield stage, self._arithmetic.logs(forward.totals) + transition.log_scale(stage.pieces.size)
-
-    def write_target(self, out: np.ndarray) -> None:
-        """Its posterior at each position, into (cells, states)."""
-        arithmetic, timeline = self._arithmetic, self._chain.timeline
-        for at, (stage, transition) in enumerate(zip(self._chain.stages, self._transitions)):
-            if (name := timeline.target_at(stage.number)) not in stage.step.after:  # it is observed, or comes later
-                continue
-            axis, lines = stage.step.after.index(str(name)), out.view(f"V{out[0].nbytes}")[:, 0]
-            for _, rows in stage.pieces.runs(transition.sizes[1]):
-                belief = self._forward[at].beliefs[:, rows]
-                if self._backward:
-                    belief = arithmetic.times(belief, self._backward[at].beliefs[:, rows])
-                    arithmetic.normalise(belief)
-                values = np.ascontiguousarray(arithmetic.plain(transition.marginal(belief, axis)).T)
-                # As single items, whole rows move several times faster.
-                lines[stage.pieces.positions[rows]] = values.view(lines.dtype)[:, 0]
-
-    def posteriors(self) -> Iterator[tuple[StepPotential, np.ndarray]]:
-        """For each potential, the expected weight of the cases in (its patterns, its scope's states)."""
-        arithmetic = self._arithmetic
-        for stage, transition, forward, backward in zip(
-            self._chain.stages, self._transitions, self._forward, self._backward
-        ):
-            weights = np.log(stage.weights) if arithmetic.in_logs else stage.weights
-            singles, pairs = np.empty((transition.sizes[1], stage.pieces.size)), list[np.ndarray]()
-            for steps, rows in stage.pieces.runs(transition.row_cells):
-                beta = backward.beliefs[:, rows]
-                product = arithmetic.times(forward.beliefs[:, rows], beta)
-                share = arithmetic.over(weights[rows], arithmetic.total(product))
-                singles[:, rows] = arithmetic.plain(arithmetic.times(product, share, out=product))
-                before = arithmetic.times(forward.joined_before(steps), arithmetic.over(share, forward.totals[rows]))
-                found = transition.pairs(before, beta, rows)
-                pairs.append(found if transition.varies or not pairs else pairs.pop() + found)
-            yield from zip(
-                stage.potentials, transition.by_pattern(singles, np.concatenate(pairs, 2), stage.pieces.size)
-            )

@@ -17,7 +17,7 @@ from bnlang.inference.gaussian.mixtures import Mixture
 from bnlang.queries.distribution import Distribution, RealDistribution
 from bnlang.sequences.cases import column_variables
 from bnlang.sequences.chain import check_states
-from bnlang.sequences.kalman import Gaussian, GaussianStep
+from bnlang.sequences.kalman import GaussianStep, marginal
 from bnlang.sequences.potentials import StepPotential
 from bnlang.sequences.timeline import Step, Timeline
 from bnlang.sequences.transitions import Logs, Transition
@@ -40,7 +40,7 @@ class Filter:
         self._timeline = self._timeline_to(self._start)
         self._given = self._encoded(given, timed=False)
         self._known: list[float | None] = []  # for each variable of the interface: its value, if it was observed
-        self._belief, self._reals = np.zeros((1, 1)), Gaussian.zeros(0, 1)  # about the others; the first is in logs
+        self._belief, self._reals = np.zeros((1, 1)), np.zeros((0, 1, 1))  # about the others; the first is in logs
         self._transitions: dict[tuple[int, Cells], tuple[Step, Transition]] = {}  # of the latest kinds of step
         self.time, self.log_likelihood = self._timeline.origin - 1, 0.0
         while self.time + 1 < self._start:
@@ -100,10 +100,11 @@ class Filter:
         if uses_kalman:
             gaussian = GaussianStep(timeline, timeline.network, number)
             joint, logs = gaussian.filtered(self._reals, {name: np.array([cell]) for name, cell in cells.items()}.get)
-            self._reals, log = joint.of(gaussian.after), log + float(logs[0])
+            self._reals, log = marginal(joint, gaussian.after), log + float(logs[0])
         else:
             reals = [cells[name] for name in interface if variables[name].is_real]
-            self._reals = Gaussian(np.array(reals)[:, None], np.zeros((len(reals), len(reals), 1)))
+            self._reals = np.zeros((len(reals), 1 + len(reals), 1))
+            self._reals[:, 0, 0] = reals
         self._belief, self._known = belief, [cells.get(name) for name in interface]
         self.time, self.log_likelihood = time, self.log_likelihood + log
         return self._answer(timeline.target_at(number), cells, step, transition, interface)
@@ -116,8 +117,8 @@ class Filter:
         variable, variables = self._columns[self._target], self._timeline.network.variables
         title = self._model.series[variable.name].at(self.time) if variable.name in self._model.series else name
         if variable.is_real:
-            mean, cov = self._reals.of(np.array([[one for one in interface if variables[one].is_real].index(name)]))
-            normal = Mixture(np.ones(1), mean.item(), np.zeros(1), np.maximum(cov[0, 0], 0))
+            at = [one for one in interface if variables[one].is_real].index(name)
+            normal = Mixture(np.ones(1), self._reals[at, 0].item(), np.zeros(1), np.maximum(self._reals[at, 1 + at], 0))
             answer: Any = RealDistribution.of(title, normal)
         elif name in cells:
             answer = Distribution((variable,), 1.0 * (np.arange(len(variable.states)) == cells[name]))

@@ -1,140 +1,180 @@
-"""The forward and backward passes over steps that all have one transition.
-
-Python pays for each step that must wait for the last, so the cases run side by side as rows, and a long case is cut
-into pieces that are rows too. A piece does not know the belief that it starts from. But most chains forget that: so
-each piece runs from a guess, and then again from the end of its neighbour, only until the two runs agree to rounding.
-Nonnegative matrices never widen such a gap (Birkhoff 1957), so the rest of the first run is right. Where a chain does
-not forget, each piece runs from every state, and the resulting matrices are multiplied in order.
-"""
+"""The forward-backward algorithm over the hidden discrete variables of a chain. Messages are (states, steps)."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
-from bnlang.sequences.transitions import Logs, Transition
+from bnlang.core import Network
+from bnlang.errors import ImpossibleEvidence
+from bnlang.inference.execution.underflow import log_sum
+from bnlang.sequences.chain import Chain, Stage
+from bnlang.sequences.pieces import Advance, Pass, Rows
+from bnlang.sequences.potentials import StepPotential
+from bnlang.sequences.transitions import TINY, Logs, Plain, Transition
 
-_BELIEF_CELLS = 2**13  # in one step's rows: enough to dwarf the cost of a call, and few enough to stay in the cache
-_SHORTEST_PIECE = 64
 _STEPS_TO_FORGET = 128  # a chain is given at least so many, which may take it through two pieces
-_MOST_STATES_CUT = 32  # past this, running from every state would cost more than taking the steps one by one
-_CHECK_EVERY = 4
+_DEAR_CELLS = 2**10  # a step with so many takes longer than Python's calls, so its pieces had better wait their turn
+_PIECES_PER_STATE = 3  # with fewer, running every piece from every state takes longer than running them in turn
+
+Visit = Callable[[Rows, np.ndarray], None]  # is shown some steps with their backward messages, perhaps more than once
 
 
-def piece_length(steps: int, states: int) -> int | None:
-    """For so many steps in all. None if no case should be cut."""
-    return max(steps * states // _BELIEF_CELLS, _SHORTEST_PIECE) if states <= _MOST_STATES_CUT else None
+class Beliefs:
+    """The forward messages of a chain under a network's numbers. The backward ones are sent when they are needed."""
 
+    def __init__(self, chain: Chain, network: Network, may_be_impossible: bool = False) -> None:
+        self._timeline = chain.timeline
+        for arithmetic in Plain, Logs:  # logs only if something that matters may have underflowed
+            self._stages: list[_Messages] = []
+            belief = np.full((1, chain.stages[0].pieces.cases), arithmetic.one)
+            for stage in chain.stages:
+                transition = Transition(network, chain.policy, stage.step, stage.potentials, arithmetic)
+                self._stages.append(_Messages(stage, transition, belief))
+                belief = self._stages[-1].leaving
+            if arithmetic is Plain and all(one.is_safe() for one in self._stages):
+                return
+        impossible = np.concatenate([one.pieces.positions[one.totals == -np.inf] for one in self._stages])
+        if len(impossible) and not may_be_impossible:
+            error = ImpossibleEvidence("this step is impossible after those before it")
+            error.row = int(impossible.min())
+            raise error
 
-class Pieces:
-    """Runs of steps, the longest first. Their steps are numbered across: all the first ones, then all the second."""
+    def step_logs(self) -> Iterator[tuple[Stage, np.ndarray]]:
+        """For each stage, the log-likelihood of each step given those before it."""
+        for one in self._stages:
+            yield one.stage, one.arithmetic.logs(one.totals) + one.transition.log_scale(one.pieces.size)
 
-    def __init__(self, starts: np.ndarray, lengths: np.ndarray, longest: int | None) -> None:
-        """Of cases: where each starts among the cells, and its number of steps, which do not rise."""
-        self.cases = len(starts)
-        self.case = self.firsts = self.lasts = np.arange(self.cases)  # of each piece; and of each case, two pieces
-        self.earlier = self.later = np.zeros(0, int)  # pairs of neighbours, in the order of time
-        if longest and lengths[0] > 2 * longest:
-            counts = -(-lengths // longest)
-            ends, case = np.cumsum(counts), np.repeat(self.case, counts)
-            rank = np.arange(len(case)) - (ends - counts)[case]
-            starts, lengths = starts[case] + rank * longest, np.minimum(lengths[case] - rank * longest, longest)
-            order = np.argsort(-lengths, kind="stable")
-            place, later = np.argsort(order), np.flatnonzero(rank)
-            self.earlier, self.later = place[later - 1], place[later]
-            self.firsts, self.lasts = place[ends - counts], place[ends - 1]
-            self.case, starts, lengths = case[order], starts[order], lengths[order]
-        self.counts: list[int] = np.searchsorted(-lengths, -np.arange(lengths[0])).tolist()  # of pieces, by step
-        bounds = np.cumsum([0, *self.counts]).tolist()
-        self.rows = list(map(slice, bounds, bounds[1:]))
-        self.size: int = bounds[-1]
-        self.positions = np.empty(self.size, np.intp)
-        for step, rows in enumerate(self.rows):
-            np.add(starts[: self.counts[step]], step, out=self.positions[rows])
-
-    def runs(self, width: int) -> Iterator[tuple[range, slice]]:
-        """Several steps at a time with their rows, for work that waits for nothing and has this many cells a row."""
-        length = max(4 * _BELIEF_CELLS // (width * self.counts[0]), 1)
-        for start in range(0, len(self.counts), length):
-            steps = range(len(self.counts))[start : start + length]
-            yield steps, slice(self.rows[start].start, self.rows[steps[-1]].stop)
-
-    def of_each_step(self, by_case: np.ndarray) -> np.ndarray:
-        by_piece = by_case[self.case]
-        return np.concatenate([by_piece[:count] for count in self.counts])
-
-
-class Pass:
-    """One direction. `beliefs` has for each step the normalised message at its far end: α_t, or β_t."""
-
-    def __init__(self, pieces: Pieces, transition: Transition, entering: np.ndarray, is_forward: bool) -> None:
-        """`entering` is (states, cases), and so is `leaving`."""
-        self._pieces, self._arithmetic, self._is_forward = pieces, transition.arithmetic, is_forward
-        self._apply: Callable = transition.forward if is_forward else transition.backward
-        self._order = range(len(pieces.counts))[:: 1 if is_forward else -1]
-        self.beliefs = np.empty((transition.sizes[1], pieces.size))  # one large array costs few page faults
-        self.totals = np.empty(pieces.size)  # by which each step's result was divided
-        first, last = (pieces.firsts, pieces.lasts)[:: 1 if is_forward else -1]
-        source, self._sink = (pieces.earlier, pieces.later)[:: 1 if is_forward else -1]
-        self.entries = np.full((len(entering), len(pieces.case)), self._arithmetic.one)
-        self.entries[:, first] = entering
-        self._exits = np.empty((transition.sizes[is_forward], len(pieces.case)))
-        self._run()
-        if len(source):
-            for _ in range(0, _STEPS_TO_FORGET, len(pieces.counts)):
-                self.entries[:, self._sink] = self._exits[:, source]
-                if self._run(until_same=True):
-                    break
+    def write_target(self, out: np.ndarray, smooths: bool) -> None:
+        """Writes its posterior at each position into `out`, which is (cells, states)."""
+        later = None
+        for one in reversed(self._stages):
+            name, after = self._timeline.target_at(one.stage.number), one.stage.step.after
+            is_hidden = name in after  # or else it is observed, or comes later
+            write = partial(one.write, out, after.index(str(name))) if is_hidden else lambda *_: None
+            if smooths:
+                later = one.backward(later, write)
             else:
-                self._join(source)
-                self._run()
-        self.leaving = self._exits[:, last]
+                for _, rows in one.pieces.runs(len(one.forward)):
+                    write(rows, np.array(one.arithmetic.one))
 
-    def _steps(self, entries: np.ndarray, exits: np.ndarray, copies: int = 1) -> Iterator[tuple]:
-        """Each step, with what went in, what came out, and the totals. A piece has this many rows side by side."""
-        counts, belief = self._pieces.counts, entries[:, :0]
-        for step in self._order:
-            rows, width, had = self._pieces.rows[step], counts[step] * copies, belief.shape[1]
-            if width < had:
-                exits[:, width:had], belief = belief[:, width:], belief[:, :width]
-            elif width > had:
-                belief = np.concatenate([belief, entries[:, had:width]], 1)
-            result = self._apply(belief, rows if copies == 1 else np.arange(rows.start, rows.stop).repeat(copies))
-            yield step, belief, result, self._arithmetic.normalise(result)
-            belief = result
-        exits[:, : belief.shape[1]] = belief
+    def posteriors(self) -> Iterator[tuple[StepPotential, np.ndarray]]:
+        """For each potential, the expected weight of the cases in (its patterns, its scope's states)."""
+        later = None
+        for one in reversed(self._stages):
+            later, found = one.posteriors(later)
+            yield from zip(one.stage.potentials, found)
 
-    def _run(self, until_same: bool = False) -> bool:
-        for number, (step, entered, result, totals) in enumerate(self._steps(self.entries, self._exits)):
-            rows, new = self._pieces.rows[step], result if self._is_forward else entered
-            is_checked = until_same and number % _CHECK_EVERY == 1
-            is_same = is_checked and self._arithmetic.are_close(new, self.beliefs[:, rows])
-            self.beliefs[:, rows], self.totals[rows] = new, totals
-            if is_same:
-                return True
-        return False
 
-    def _join(self, source: np.ndarray) -> None:
-        """Set each piece's entry from the transfer matrices of those on the way to it."""
-        arithmetic, (states, count) = self._arithmetic, self.entries.shape
-        identities = np.tile(np.where(np.eye(states), arithmetic.one, arithmetic.zero), count)
-        exits, scales = np.empty(identities.shape), np.zeros(states * count)
-        for *_, totals in self._steps(identities, exits, states):
-            scales[: len(totals)] += arithmetic.logs(totals)
-        transfers = (arithmetic.logs(exits) + scales).T.reshape(count, states, states)  # piece, from, to
-        transfers = transfers - np.maximum(transfers.max((1, 2), keepdims=True), -1e300)
-        logs, order = arithmetic.logs(self.entries).T.copy(), slice(None, None, 1 if self._is_forward else -1)
-        for earlier, later in zip(source[order].tolist(), self._sink[order].tolist()):
-            np.logaddexp.reduce(transfers[earlier] + logs[earlier, :, None], 0, out=logs[later])
-        Logs.normalise(logs.T)
-        self.entries = arithmetic.from_logs(np.ascontiguousarray(logs.T))
+class _Messages:
+    """Those of one stage. `forward` has the distribution of what each step passes on, given the evidence so far."""
 
-    def joined_before(self, steps: range) -> np.ndarray:
-        """In the forward pass, the beliefs that went into these steps."""
-        earlier = (self.beliefs[:, self._pieces.rows[step - 1]] if step else self.entries for step in steps)
-        return np.concatenate([one[:, : self._pieces.counts[step]] for step, one in zip(steps, earlier)], 1)
+    def __init__(self, stage: Stage, transition: Transition, entering: np.ndarray) -> None:
+        self.stage, self.pieces = stage, stage.pieces
+        self.transition, self.arithmetic = transition, transition.arithmetic
+        kept = np.empty((transition.sizes[1] + 1, self.pieces.size))  # one large array costs few page faults
+        self.forward, self.totals = kept[1:], kept[0]  # a total is what its message was divided by
 
-    def has_tiny_entries(self, least: float) -> bool:
-        """Whether a belief in plain numbers has an entry that is not 0, and is too small to be safe."""
-        return bool(((self.beliefs < least) & (self.beliefs > 0)).any())
+        def advance(belief: np.ndarray, rows: Rows) -> np.ndarray:
+            belief = transition.forward(belief, rows)
+            self.totals[rows] = self.arithmetic.normalise(belief)
+            self.forward[:, rows] = belief
+            return belief
+
+        done = self._passed(True, entering[:, : self.pieces.cases], advance, transition.forward)
+        self._entries, self.leaving = done.entries, done.leaving
+
+    def is_safe(self) -> bool:
+        """Whether plain numbers lost nothing that matters. A lost state is harmless if any other can lead to it."""
+        transition, forward = self.transition, self.forward
+        if self.totals.min() < TINY:
+            return False
+        return transition.mixes or (transition.least > math.log(TINY) and not ((forward < TINY) & (forward > 0)).any())
+
+    def backward(self, later: np.ndarray | None, visit: Visit) -> np.ndarray:
+        """From the backward messages of the next stage, in the cases that go on to it, to those of the one before."""
+        transition, arithmetic = self.transition, self.arithmetic
+
+        def apply(belief: np.ndarray, rows: Rows) -> np.ndarray:
+            if not (arithmetic.in_logs or transition.mixes):  # a state that cannot occur must not dwarf the others
+                belief = belief * (self.forward[:, rows] > 0)
+            return transition.backward(belief, rows)
+
+        def advance(belief: np.ndarray, rows: Rows) -> np.ndarray:
+            visit(rows, belief)
+            arithmetic.normalise(belief := apply(belief, rows))
+            return belief
+
+        entering = np.full((len(self.forward), self.pieces.cases), arithmetic.one)
+        if later is not None:
+            entering[:, : later.shape[1]] = later
+        return self._passed(False, entering, advance, apply).leaving
+
+    def write(self, out: np.ndarray, axis: int, rows: Rows, backward: np.ndarray) -> None:
+        """The posterior of one of the variables that these steps pass on."""
+        belief = self.transition.marginal(self.arithmetic.times(self.forward[:, rows], backward), axis)
+        self.arithmetic.normalise(belief)
+        places = self.pieces.positions[rows] * len(belief) + np.arange(len(belief))[:, None]
+        out.reshape(-1)[places] = self.arithmetic.plain(belief)
+
+    def posteriors(self, later: np.ndarray | None) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The result of `backward`, and the posterior of each potential."""
+        arithmetic, transition, pieces = self.arithmetic, self.transition, self.pieces
+        singles, pairs = np.empty(self.forward.shape), list[np.ndarray]()  # of each step's way out, and of both ways
+        earlier = self.backward(later, lambda rows, belief: singles.__setitem__((..., rows), belief))
+        weights = np.log(self.stage.weights) if arithmetic.in_logs else self.stage.weights
+        for steps, rows in pieces.runs(transition.row_cells):
+            product = arithmetic.times(self.forward[:, rows], singles[:, rows])
+            share = arithmetic.over(weights[rows], arithmetic.total(product))
+            parts = (self.forward[:, pieces.rows[step - 1]] if step else self._entries for step in steps)
+            before = np.hstack([part[:, : pieces.counts[step]] for step, part in zip(steps, parts)])
+            arithmetic.times(before, arithmetic.over(share, self.totals[rows]), out=before)
+            found = transition.pairs(before, singles[:, rows], rows)
+            pairs.append(found if transition.varies or not pairs else pairs.pop() + found)
+            singles[:, rows] = arithmetic.plain(arithmetic.times(product, share, out=product))
+        return earlier, transition.by_pattern(singles, np.concatenate(pairs, 2))
+
+    def _passed(self, is_forward: bool, entering: np.ndarray, advance: Advance, apply: Advance) -> Pass:
+        """`apply` is `advance` without normalising, and without keeping anything.
+
+        Once two runs agree they always will, as nonnegative matrices never widen such a gap (Birkhoff 1957).
+        """
+        pieces = self.pieces
+        done = Pass(pieces, is_forward, entering[:, pieces.case], advance, self.arithmetic.are_close)
+        done.entries[:, done.sinks] = self.arithmetic.one
+        if len(done.sinks) and self.transition.row_cells > _DEAR_CELLS:
+            done.run_in_turn()
+            return done
+        done.run()
+        if not done.settles(-(-_STEPS_TO_FORGET // len(pieces.rows))):
+            if len(pieces.case) < _PIECES_PER_STATE * len(entering):
+                done.run_in_turn()
+            else:
+                done.entries[:, done.sinks] = self._composed(done, apply)
+                done.run()
+        return done
+
+    def _composed(self, done: Pass, apply: Advance) -> np.ndarray:
+        """The entries of the sinks, from each piece's transfer matrix, which is in logs and is (from, to)."""
+        arithmetic, states = self.arithmetic, len(done.entries)
+
+        def transfers_from(state: int) -> np.ndarray:
+            def advance(belief: np.ndarray, rows: Rows) -> np.ndarray:
+                totals = arithmetic.normalise(belief := apply(belief, rows))
+                scales[: len(totals)] += arithmetic.logs(totals)
+                return belief
+
+            starts, scales = done.entries.copy(), np.zeros(done.entries.shape[1])
+            starts[:, done.sinks] = np.where(np.arange(states) == state, arithmetic.one, arithmetic.zero)[:, None]
+            return arithmetic.logs(done.through(starts, advance)) + scales
+
+        def then(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+            product = log_sum(earlier[:, :, None] + later, 1)
+            return product - product.max((0, 1), initial=-1e300)
+
+        logs = done.composed(np.array([*map(transfers_from, range(states))]), then)[0]
+        Logs.normalise(logs)
+        return arithmetic.from_logs(logs)

@@ -85,14 +85,14 @@ class LongTable(Source):
     @cached_property
     def layout(self) -> tuple[bool, bool]:
         """Whether each case's rows lie together, and whether all the times are whole numbers."""
-        is_grouped, kinds, last = True, set(), 0
+        runs, kinds, last = 0, set(), -1
         for chunk in self.select(self.keys).chunks("finding the cases"):
             numbers = self.case_numbers(chunk)
-            is_grouped, last = is_grouped and bool((np.diff(numbers, prepend=last) >= 0).all()), numbers[-1]
+            runs, last = runs + np.count_nonzero(numbers[1:] != numbers[:-1]) + (numbers[0] != last), numbers[-1]
             kinds.add(self.times(chunk).dtype.kind if self.time else "i")
         if "M" in kinds and len(kinds) > 1:
             raise DataError(f"the column {clipped(str(self.time))} has both dates and numbers", place=Place(self.name))
-        return is_grouped, kinds == {"i"}
+        return runs == len(self._numbers), kinds == {"i"}
 
     def splits(self, holdout: float | None, folds: int | None, seed: int) -> list[tuple[Source, Source]]:
         """For each fold, or for the holdout, the cases to learn from and those to test on."""
@@ -120,20 +120,20 @@ class LongTable(Source):
         timed = [network.series[name].first for name in (*dataset.variables, *also) if name in network.series]
         start = max(timed or [one.first for one in network.series.values()])
         selection = self.select([*dataset.variables, *self.keys], dataset.selection.weight)
-        only = selection.single_chunk()
-        is_whole_file = only is not None and only.length > 1
-        is_grouped, are_whole = (False, True) if is_whole_file else self.layout
-        chunks = [only] if is_whole_file else selection.chunks(label)
         waiting: list[_Keyed] = []
-        for chunk in filter(None, chunks):
+        is_streamed = False
+        for chunk in selection.chunks(label):
+            # The rows are cut into blocks only if they are many, as it takes another pass to learn whether they can be.
+            if sum(part.batch.count for part in waiting) >= BLOCK_ROWS and (is_streamed := self.layout[0]):
+                numbers = waiting[-1].numbers
+                if cut := int(np.searchsorted(numbers, numbers[-1])):
+                    whole, rest = waiting[-1].take(slice(cut)), waiting[-1].take(slice(cut, None))
+                    yield self._noted(CaseBlock(network, [*waiting[:-1], whole], start, self.layout[1]))
+                    waiting = [rest._replace(batch=rest.batch._replace(missing=Counter()))]
             times = self.times(chunk) if self.time else None
             waiting.append(_Keyed(dataset.encode(chunk), self.case_numbers(chunk), times))
-            numbers = waiting[-1].numbers
-            cut = int(np.searchsorted(numbers, numbers[-1])) if is_grouped else 0
-            if cut and sum(part.batch.count for part in waiting) >= BLOCK_ROWS:
-                yield self._noted(CaseBlock(network, [*waiting[:-1], waiting[-1].take(slice(cut))], start, are_whole))
-                rest = waiting[-1].take(slice(cut, None))
-                waiting = [rest._replace(batch=rest.batch._replace(missing=Counter()))]
+        kinds = {part.times.dtype.kind for part in waiting if part.times is not None}
+        are_whole = self.layout[1] if is_streamed or self.is_split or len(kinds) > 1 else True
         yield self._noted(CaseBlock(network, waiting, start, are_whole))
 
     def _noted(self, block: CaseBlock) -> CaseBlock:

@@ -117,9 +117,10 @@ def _patterns(network: Network, cells: Mapping[str, np.ndarray]) -> tuple[dict[s
     sizes = [size - low for size, low in zip(network.shape(cells), lows)]
     if math.prod(sizes) >= 2**62:
         return dict(cells), np.arange(count)
-    index = np.zeros((), np.intp)
+    kind = code_type(math.prod(sizes) + 1) if math.prod(sizes) < 2**31 else np.int64
+    index = np.zeros((), kind)
     for column, size, low in zip(cells.values(), sizes, lows):
-        index = np.add(column, index * size - low, dtype=np.intp)
+        index = np.add(column, index * size - low, dtype=kind)
     if math.prod(sizes) <= count // 4:  # listing them all is quicker than sorting the steps
         codes = np.arange(math.prod(sizes))
     else:

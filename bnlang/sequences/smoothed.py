@@ -12,7 +12,8 @@ from bnlang.errors import BnError, clipped
 from bnlang.inference import Policy
 from bnlang.inference.gaussian.mixtures import Mixture
 from bnlang.sequences.cases import Cases, column_variables
-from bnlang.sequences.chain import Beliefs, Chain, chains
+from bnlang.sequences.chain import Chain, chains
+from bnlang.sequences.forward_backward import Beliefs
 from bnlang.sequences.kalman import Kalman
 
 
@@ -28,9 +29,9 @@ def target_posteriors(
     carries = not (variable.is_real and smooths and target in model.series)
     for chain in chains(model, cases, policy, target, carries):
         timeline, own, needs_kalman = chain.timeline, chain.evidence.cases, chain.evidence.needs_kalman
-        beliefs = chain.run(timeline.network, smooths and not (variable.is_real and needs_kalman))
+        beliefs = Beliefs(chain, timeline.network)
         if not variable.is_real:
-            beliefs.write_target(out)
+            beliefs.write_target(out, smooths)
         elif needs_kalman:
             positions, *moments = map(np.concatenate, zip(*Kalman(chain.evidence, timeline.network, smooths).targets()))
             means, variances = (one[:, None] for one in moments)
@@ -73,9 +74,10 @@ def filled(model: Network, cases: Cases, size: int, name: str, policy: Policy) -
 
 def step_log_likelihoods(model: Network, cases: Cases, size: int, policy: Policy) -> np.ndarray:
     """(cells,): of each step, given the earlier ones of its case."""
-    out = np.empty(size)
+    out = np.zeros(size)
     for chain in chains(model, cases, policy):
-        chain.run(chain.timeline.network, smooths=False, may_be_impossible=True).write_logs(out)
-        if chain.evidence.needs_kalman:
-            Kalman(chain.evidence, chain.timeline.network, smooths=False).write_logs(out)
+        network = chain.timeline.network
+        kalman = Kalman(chain.evidence, network, smooths=False).step_logs() if chain.evidence.needs_kalman else ()
+        for stage, logs in *Beliefs(chain, network, may_be_impossible=True).step_logs(), *kalman:
+            out[stage.pieces.positions] += logs
     return out

@@ -6,47 +6,44 @@ A belief is (states, rows): with the rows last, each operation runs over long co
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 
 from bnlang.core import Network
 from bnlang.inference import Policy
+from bnlang.inference.execution.underflow import log_sum, logs_of
+from bnlang.sequences.pieces import Rows
 from bnlang.sequences.potentials import StepPotential
 from bnlang.sequences.timeline import Step
 
 TINY = 1e-100  # three such factors still make a normal float
-Rows = slice | np.ndarray  # of the steps that a stage holds
+
+Convert = Callable[[np.ndarray], np.ndarray]
+
+
+def _unchanged(values: np.ndarray) -> np.ndarray:
+    return values
 
 
 class Plain:
-    in_logs, one, zero = False, 1.0, 0.0
-    times, over = np.multiply, np.divide
+    """Arithmetic on probabilities as they are."""
 
-    @staticmethod
-    def total(values: np.ndarray, axis: int = 0) -> np.ndarray:
-        return values.sum(axis)
+    in_logs, one, zero = False, 1.0, 0.0
+    times: np.ufunc = np.multiply
+    over: np.ufunc = np.divide
+    total: Callable[..., np.ndarray] = np.add.reduce  # over the first axis, unless another is given
+    from_logs: Convert = np.exp
+    logs: Convert = logs_of
+    plain: Convert = _unchanged
 
     @staticmethod
     def normalise(belief: np.ndarray) -> np.ndarray:
         """In place. Returns the totals. A belief that is all 0 stays so."""
-        totals = np.add.reduce(belief, 0)
-        belief *= 1 / (totals + 1e-300)
+        totals = np.add.reduce(belief)
+        belief /= totals + 1e-300
         return totals
-
-    @staticmethod
-    def from_logs(logs: np.ndarray) -> np.ndarray:
-        return np.exp(logs)
-
-    @staticmethod
-    def logs(values: np.ndarray) -> np.ndarray:
-        with np.errstate(divide="ignore"):
-            return np.log(values)
-
-    @staticmethod
-    def plain(values: np.ndarray) -> np.ndarray:
-        return values
 
     @staticmethod
     def are_close(new: np.ndarray, old: np.ndarray) -> bool:
@@ -54,29 +51,17 @@ class Plain:
 
 
 class Logs(Plain):
-    in_logs, one, zero = True, 0.0, -np.inf
-    times, over = np.add, np.subtract  # type: ignore[assignment]
+    """The same arithmetic on their logs, which is slower and cannot underflow."""
 
-    @staticmethod
-    def total(values: np.ndarray, axis: int = 0) -> np.ndarray:
-        largest = np.maximum(values.max(axis, keepdims=True), -1e300)
-        return Plain.logs(np.exp(values - largest).sum(axis)) + largest.squeeze(axis)
+    in_logs, one, zero = True, 0.0, -np.inf
+    times, over, total = np.add, np.subtract, log_sum
+    from_logs, logs, plain = _unchanged, _unchanged, np.exp
 
     @staticmethod
     def normalise(belief: np.ndarray) -> np.ndarray:
-        totals = Logs.total(belief)
+        totals = log_sum(belief)
         belief -= np.maximum(totals, -1e300)
         return totals
-
-    @staticmethod
-    def from_logs(logs: np.ndarray) -> np.ndarray:
-        return logs
-
-    logs = from_logs  # type: ignore[assignment]
-
-    @staticmethod
-    def plain(values: np.ndarray) -> np.ndarray:
-        return np.exp(values)
 
     @staticmethod
     def are_close(new: np.ndarray, old: np.ndarray) -> bool:
@@ -99,8 +84,8 @@ class Transition:
         self._peaks = []
         self._emissions: list[tuple[np.ndarray, np.ndarray | None]] = []  # (after, patterns), and each step's pattern
         self._matrices: list[tuple[np.ndarray, np.ndarray]] = []  # (before, after, patterns)
-        self.least = self.least_in_matrix = 0.0  # logs of lower bounds: on what is not 0, and on all of a matrix
-        fixed = self._carrying(step)
+        self.least = 0.0  # the log of a lower bound on what is not 0
+        fixed, least_in_matrix = self._carrying(step), 0.0
         for potential, axes in zip(potentials, self._axes):
             logs = potential.logs(network, policy)
             self._peaks.append(peaks := logs.max(1))
@@ -112,9 +97,10 @@ class Transition:
             elif potential.index is None:
                 fixed = fixed + self._spread(logs, axes)[..., 0]
             else:
-                self.least_in_matrix += logs.min()
+                least_in_matrix += logs.min()
                 self._matrices.append((self._spread(arithmetic.from_logs(logs), axes), potential.index))
-        self.least_in_matrix = self.least_in_matrix + fixed.min() if self.sizes[0] > 1 else 0.0
+        # Whether every state can follow every other, and is not too unlikely to.
+        self.mixes = self.sizes[0] == 1 or least_in_matrix + fixed.min() > math.log(TINY) / 2
         self._matrix = arithmetic.from_logs(fixed)
         self._transposed = np.ascontiguousarray(self._matrix.T)
         self.varies = bool(self._matrices)  # whether the matrix differs from step to step
@@ -146,14 +132,14 @@ class Transition:
     def log_scale(self, count: int) -> np.ndarray:
         """For each of the steps."""
         pairs = zip(self._peaks, self.potentials)
-        return sum((peaks if one.index is None else peaks[one.index] for peaks, one in pairs), np.zeros(count))
+        return sum((peaks if one.index is None else peaks.take(one.index) for peaks, one in pairs), np.zeros(count))
 
     def emit(self, belief: np.ndarray, rows: Rows) -> np.ndarray:
         for table, index in self._emissions:
             if index is None:
                 belief = self.arithmetic.times(belief, table)
             else:
-                taken = table.take(index[rows], 1, mode="clip")
+                taken = table.take(index[rows], 1, mode="wrap")  # which is the quickest
                 belief = self.arithmetic.times(belief, taken, out=taken)
         return belief
 
@@ -180,16 +166,14 @@ class Transition:
         products = arithmetic.plain(arithmetic.times(arithmetic.times(self.matrices(rows), before[:, None]), after))
         return products if self.varies else products.sum(2, keepdims=True)
 
-    def by_pattern(self, singles: np.ndarray, pairs: np.ndarray, count: int) -> list[np.ndarray]:
+    def by_pattern(self, singles: np.ndarray, pairs: np.ndarray) -> list[np.ndarray]:
         """For each potential, the posterior of (its patterns, its scope), from those of each step's interface."""
         found, shape = [], self._before + self._after
         for potential, axes in zip(self.potentials, self._axes):
-            is_emission = self._is_emission(axes)
-            values = (
-                singles.reshape((1,) * len(self._before) + self._after + (count,))
-                if is_emission
-                else pairs.reshape(*shape, -1)
-            )
+            if self._is_emission(axes):
+                values = singles.reshape((1,) * len(self._before) + self._after + (-1,))
+            else:
+                values = pairs.reshape(*shape, -1)
             others = tuple(axis for axis in range(len(shape)) if axis not in axes and values.shape[axis] > 1)
             values = (values.sum(others) if others else values).reshape(*(shape[axis] for axis in sorted(axes)), -1)
             values = values.transpose(*np.argsort(np.argsort(axes)), len(axes)).reshape(potential.size, -1)

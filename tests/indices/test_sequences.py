@@ -10,7 +10,7 @@ import pytest
 import bnlang
 from bnlang import BnError
 from bnlang.errors import ImpossibleEvidence
-from bnlang.sequences import chain, forward_backward, kalman, long_table
+from bnlang.sequences import chain, forward_backward, kalman, long_table, pieces
 
 STRUCTURES = {  # the declarations, and the headers of the tables
     "hidden Markov": ("x[0..], y[0..]", "x[0]; x[t] | x[t-1]; y[t] | x[t]"),
@@ -55,21 +55,22 @@ def evidence_of(model, rows, columns):
     return {name if name in model.variables else f"{name}[{time}]": value for name, time, value in named}
 
 
-@pytest.fixture(params=["whole", "in pieces", "in logs", "step by step"])
+@pytest.fixture(params=["whole", "in pieces", "in turn", "in logs", "step by step"])
 def route(request, monkeypatch):
     monkeypatch.setattr(forward_backward, "_STEPS_TO_FORGET", 4)
-    if request.param == "in pieces":
-        monkeypatch.setattr(forward_backward, "_SHORTEST_PIECE", 2)
+    monkeypatch.setattr(forward_backward, "_PIECES_PER_STATE", 100 if request.param == "in turn" else 0)
+    if request.param in ("in pieces", "in turn"):
+        monkeypatch.setattr(chain, "_SHORTEST_PIECE", 2)
     if request.param == "in logs":
-        monkeypatch.setattr(forward_backward, "_SHORTEST_PIECE", 3)
-        monkeypatch.setattr(chain.Beliefs, "is_safe", lambda self: False)
+        monkeypatch.setattr(chain, "_SHORTEST_PIECE", 3)
+        monkeypatch.setattr(forward_backward._Messages, "is_safe", lambda self: False)
     if request.param == "step by step":
         monkeypatch.setattr(chain.Timeline, "varies", staticmethod(lambda model: True))
 
 
 @pytest.mark.parametrize(
     ("blanks", "route"),
-    [(0, "in pieces"), (0.25, "whole"), (0.25, "in logs"), (0.2, "step by step")],
+    [(0, "in pieces"), (0.25, "in turn"), (0.25, "in logs"), (0.2, "step by step")],
     indirect=["route"],
 )
 @pytest.mark.parametrize("name", STRUCTURES)
@@ -236,8 +237,8 @@ def test_long_real_cases_whether_or_not_the_filter_forgets(slope, monkeypatch):
         return found["slope_predicted"], found["slope_sd"], model.log_likelihood(data, time="time", case="case")
 
     with monkeypatch.context() as patch:
-        patch.setattr(kalman, "_MOST_SWEEPS", 1)  # the pieces meet at the first attempt,
-        patch.setattr(kalman, "_Unsettled", None)  # and the steps are never taken one by one
+        patch.setattr(kalman, "_MOST_SWEEPS", 0)  # composing makes the pieces meet,
+        patch.setattr(pieces.Pass, "run_in_turn", None)  # and they never wait for each other
         in_pieces = answers()
     monkeypatch.setattr(kalman, "_SHORTEST_PIECE", 1000)
     np.testing.assert_allclose(in_pieces, answers(), atol=1e-9)

@@ -35,7 +35,7 @@ from bnlang.learning.statistics import (
 from bnlang.learning.streaming import LocalBackend, Summary
 from bnlang.sequences.cases import Cases
 from bnlang.sequences.chain import Chain, StepEvidence, chains, timeline_for
-from bnlang.sequences.forward_backward import piece_length
+from bnlang.sequences.forward_backward import Beliefs
 from bnlang.sequences.kalman import Kalman
 from bnlang.sequences.long_table import LongTable
 from bnlang.sequences.potentials import StepPotential, window
@@ -67,7 +67,7 @@ def _regression(network: Network, dataset: Dataset, first: CPD, settings: Settin
     for block in cast(LongTable, dataset.selection.source).blocks(network, dataset, "learning"):
         evidence = StepEvidence(timeline := timeline_for(network, block.cases), block.cases)
         for number in evidence.stages():
-            pieces = evidence.pieces(number, piece_length(evidence.cases.lengths.sum(), 1))
+            pieces = evidence.pieces(number)
             cases = pieces.of_each_step(np.arange(pieces.cases))
             for cpd in timeline.tables[number]:
                 if timeline.network.sharing(cpd.children[0])[0] == first.children[0]:
@@ -154,17 +154,18 @@ class _Plan:
     def run(self, parameters: Parameters) -> Expected:
         chain, statistics = self._chain, Statistics()
         network = chain.timeline.extend(parameters.network)
-        beliefs = chain.run(network)
-        log_likelihood = beliefs.log_likelihood()
+        beliefs = Beliefs(chain, network)
+        step_logs: list[tuple[Any, np.ndarray]] = [*beliefs.step_logs()]
         for potential, weights in beliefs.posteriors():
             if rows := self._tables.get(potential):
                 statistics = statistics.merged(rows.expected(weights.ravel(), network, parameters))
         if chain.evidence.needs_kalman:
             kalman = Kalman(chain.evidence, network, smooths=True)
-            log_likelihood += kalman.log_likelihood()
+            step_logs += kalman.step_logs()
             for cpd, moments in kalman.moments():
                 statistics = statistics.merged({network.sharing(cpd.children[0])[0]: moments})
-        return Expected(log_likelihood, statistics)
+        # With `@`, BLAS would wake its threads and take longer than both passes.
+        return Expected(sum(float(np.einsum("i,i", logs, stage.weights)) for stage, logs in step_logs), statistics)
 
 
 class _GroupRows:
