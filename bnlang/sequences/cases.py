@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,22 +19,17 @@ def column_variables(network: Network) -> dict[str, Variable]:
     return found
 
 
+@dataclass(eq=False)
 class Cases:
     """Each case's cells lie together, from the model's first step on. A cell is as in a `Batch`."""
 
-    def __init__(
-        self,
-        series: dict[str, np.ndarray],
-        constants: dict[str, np.ndarray],
-        offsets: np.ndarray,
-        lengths: np.ndarray,
-        weights: np.ndarray,
-        start: int,
-    ) -> None:
-        self.series = series  # (cells,)
-        self.constants = constants  # (cases,): of the variables that have no time
-        self.offsets, self.lengths, self.weights = offsets, lengths, weights  # (cases,)
-        self.start = start  # the step of each case's first row
+    series: dict[str, np.ndarray]  # (size,)
+    constants: dict[str, np.ndarray]  # (cases,): of the variables that have no time
+    offsets: np.ndarray  # (cases,): where each starts among the cells
+    lengths: np.ndarray
+    weights: np.ndarray
+    start: int  # the step of each case's first row
+    size: int  # the number of cells, including those of any cases that `take` has left out
 
     @cached_property
     def longest_first(self) -> Cases:
@@ -42,10 +38,14 @@ class Cases:
 
     def take(self, cases: np.ndarray | slice) -> Cases:
         constants = {name: column[cases] for name, column in self.constants.items()}
-        return Cases(self.series, constants, self.offsets[cases], self.lengths[cases], self.weights[cases], self.start)
+        offsets, lengths, weights = self.offsets[cases], self.lengths[cases], self.weights[cases]
+        return replace(self, constants=constants, offsets=offsets, lengths=lengths, weights=weights)
 
     def without(self, name: str) -> Cases:
-        series, constants = (
-            {key: one for key, one in part.items() if key != name} for part in (self.series, self.constants)
-        )
-        return Cases(series, constants, self.offsets, self.lengths, self.weights, self.start)
+        series, constants = dict(self.series), dict(self.constants)
+        (series if name in series else constants).pop(name, None)
+        return replace(self, series=series, constants=constants)
+
+    def cells(self, name: str) -> np.ndarray:
+        """(size,), whether or not the variable has time. For all the cases, in their first order."""
+        return self.series[name] if name in self.series else self.constants[name].repeat(self.lengths)

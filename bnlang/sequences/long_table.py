@@ -194,11 +194,11 @@ class CaseBlock:
             if order is not None:
                 self.positions = np.empty_like(positions)
                 self.positions[order] = positions
-        self.size, self._order, self._heads, self._rows = size, slice(None) if order is None else order, heads, rows
+        self._size, self._order, self._heads, self._rows = size, slice(None) if order is None else order, heads, rows
         series = {name: self._spread(column) for name, column in self.columns.items() if name in network.series}
         constants = {name: self._of_cases(column, name) for name, column in self.columns.items() if name not in series}
         weights = np.ones(len(heads)) if self.weights is None else self._of_cases(self.weights, "the weight")
-        self.cases = Cases(series, constants, offsets, lengths, weights, start)
+        self.cases = Cases(series, constants, offsets, lengths, weights, start, size)
 
     def _sorted(
         self, numbers: np.ndarray, times: np.ndarray | None, are_whole: bool
@@ -231,7 +231,7 @@ class CaseBlock:
     def _spread(self, column: np.ndarray) -> np.ndarray:
         if isinstance(self.positions, slice):
             return column
-        cells = blanks(column, self.size)
+        cells = blanks(column, self._size)
         cells[self.positions] = column
         return cells
 
@@ -256,8 +256,8 @@ class CaseBlock:
 
     def impossible(self, position: int, mend: str) -> BnError:
         """An error at the first row that is not before this position."""
-        positions = np.arange(self.size)[self.positions]
-        row = int(np.where(positions >= position, positions, self.size).argmin())
+        positions = np.arange(self._size)[self.positions]
+        row = int(np.where(positions >= position, positions, self._size).argmin())
         return self.error(row, "this row is impossible after the earlier ones of its case", mend, ImpossibleEvidence)
 
 

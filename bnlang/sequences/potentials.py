@@ -57,7 +57,7 @@ class StepPotential:
         engine, columns = Engine(window(network, self.group, self.patterns), policy), self.columns()
         step = max(_ROWS_AT_ONCE // self.size, 1)
         for start in range(0, self.count, step):
-            shares = chances[start : start + step] / chances[start : start + step].sum(1, keepdims=True)
+            shares = chances[start : start + step]
             # A state that is ruled out has no posterior, so the likeliest stands in for it, with no weight.
             states = np.where(shares > 0, np.arange(self.size), shares.argmax(1)[:, None])
             rows = (np.arange(start, start + len(shares))[:, None] * self.size + states).ravel()

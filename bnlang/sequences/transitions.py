@@ -55,7 +55,9 @@ class Logs(Plain):
 
     in_logs, one, zero = True, 0.0, -np.inf
     times, over, total = np.add, np.subtract, log_sum
-    from_logs, logs, plain = _unchanged, _unchanged, np.exp
+    from_logs: Convert = _unchanged
+    logs: Convert = _unchanged
+    plain: Convert = np.exp
 
     @staticmethod
     def normalise(belief: np.ndarray) -> np.ndarray:

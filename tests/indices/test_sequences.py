@@ -480,3 +480,61 @@ def test_smoothing_keeps_its_digits_under_a_vague_prior(gaps):
     _, *expected = model.posterior("slope[*]", evidence_of(model, data, ["mode", "reading"])).values()
     found = next(model.predictions(data, "slope", time="time"))["slope_sd"]
     np.testing.assert_allclose(found, [one.sd for one in expected], rtol=1e-5)
+
+
+@pytest.mark.parametrize("states", [3, 40])
+@pytest.mark.parametrize("leaves", [0.5, 0.001])
+def test_long_cases_that_only_move_on(states, leaves):
+    """The evidence is likeliest in state 0, which cannot occur."""
+    model = bnlang.loads(
+        f"var x[0..] in {{0..{states - 1}}}\nvar y[0..] in {{a, b}}\nP(x[0]) = 1\nP(go[t]=yes) = {leaves}\n"
+        f"var go[1..] in {{no, yes}}\nx[t] := min(x[t-1] + (go[t] and x[t-1] > 0), {states - 1})\n"
+        "P(y[t]=a | x[t]) = 0.999 if x[t]=0 else 0.01 + x[t]/1000"
+    )
+    cells = np.random.default_rng(0).choice(["a", "b"], 700, p=[0.9, 0.1])
+    found = model.predict_proba({"c": np.arange(700) // 500, "y": cells}, "x", case="c")
+    for step in 0, 30, 250, 499:
+        np.testing.assert_allclose(found[step], model.posterior(f"x[{step}]", {"y[0..499]": cells[:500]}).values)
+
+
+def test_an_impossible_case_leaves_the_next_one_alone():
+    model = bnlang.loads(STICKY.replace("STAY", "1").replace("SEEN", "1"))
+    cells = np.where(np.arange(3000) == 700, "b", np.where(np.arange(3000) % 1500 == 0, "a", None))
+    found = model.log_likelihood({"c": np.arange(3000) // 1500, "y": cells}, case="c")
+    assert found[700] == -np.inf and found[1500:].sum() == pytest.approx(np.log(0.5))
+
+
+SWITCHING = "var x[1..] in {0, 1}\nP(x[1]=1) = 0\nP(x[t]=1 | x[t-1]) = 0.2 + 0.7*x[t-1]\n"
+DRIFTING = "var x[1..] in real\nP(x[1]) = normal(mean=0, sd=1)\nP(x[t] | x[t-1]) = normal(mean=x[t-1], sd=0.4)\n"
+BESIDE = "var y[1..], z[1..] in real\nP(z[t] | x[t]) = normal(mean=x[t], sd=1)\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "filters"),
+    [
+        (SWITCHING + BESIDE + "P(y[t] | x[t]) = normal(mean=4*x[t], sd=1)", False),
+        (SWITCHING + BESIDE + "P(y[t] | x[t]) = lognormal(mu=2*x[t], sigma=1)", False),
+        (DRIFTING + BESIDE + "P(y[t] | x[t], z[t]) = normal(mean=x[t] - z[t], sd=1)", False),
+        (DRIFTING + BESIDE + "P(y[t] | x[t]) = normal(mean=4*x[t], sd=1)", True),
+    ],
+)
+def test_a_real_target_is_evaluated(text, filters):
+    model, options = bnlang.loads(text), {"time": "time", "case": "case", "filter": filters}
+    data = model.sample(2, steps=6).to_pandas().drop(columns="x").drop(index=3).assign(w=lambda rows: rows.case)
+    data.loc[8, "y"] = np.nan
+    found, rows = model.evaluate(data, "y", weight="w", **options), data.dropna()
+    logs, errors = [], (model.predict(data.drop(columns="w"), "y", **options) - data.y).dropna()
+    for row in rows.itertuples():
+        known = data[(data.case == row.case) & ((data.time <= row.time) | (not filters))]
+        logs.append(model.probability({f"y[{row.time}]": row.y}, evidence_of(model, known, "z")).log)
+    assert (found.rows, found.unlabelled) == (15, 2)
+    assert found.log_loss == pytest.approx(-np.average(logs, weights=rows.w))
+    assert found.mae == pytest.approx(np.average(abs(errors), weights=rows.w))
+    assert found.baseline["rmse"] == pytest.approx(np.cov(rows.y, fweights=rows.w, ddof=0) ** 0.5)
+
+
+def test_a_real_target_is_evaluated_in_folds():
+    truth = bnlang.loads(DRIFTING + BESIDE + "P(y[t] | x[t]) = normal(mean=4*x[t], sd=1)")
+    data, options = truth.sample(20, steps=30).to_pandas(), {"time": "time", "case": "case"}
+    folded = bnlang.loads("var x[1..], y[1..]\nx[t-1] -> x[t] -> y[t]").evaluate(data, "y", folds=3, **options)
+    assert folded.rmse == pytest.approx(1, abs=0.1) and folded.coverage == pytest.approx(0.9, abs=0.04)

@@ -11,20 +11,22 @@ from typing import cast
 import numpy as np
 import pyarrow as pa
 
-from bnlang.core import Loss, Network, Variable, most_probable
+from bnlang.core import Loss, Moments, Network, Variable, most_probable
 from bnlang.core.columns import is_blank
 from bnlang.core.cpd.estimators import Columns
 from bnlang.core.labels import name_text
+from bnlang.cpds.terms.design import moments_of
 from bnlang.data import Batch, Dataset, Source, describe_missing, infer_schema, labelled, to_array
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, Place, as_given, clipped, suggestion
 from bnlang.inference import Policy
+from bnlang.inference.execution.underflow import logs_of
 from bnlang.learning import predict
 from bnlang.learning.evaluation import Split
-from bnlang.learning.metrics import Scores
+from bnlang.learning.metrics import RealScores, Scores
 from bnlang.learning.provenance import Provenance
 from bnlang.learning.records import filled_tables
 from bnlang.learning.relearning import Relearner, with_recorded
-from bnlang.learning.scorecard import Evaluation
+from bnlang.learning.scorecard import Evaluation, RealEvaluation
 from bnlang.learning.sequences.fitting import learn_sequences
 from bnlang.learning.settings import Settings
 from bnlang.sequences.cases import column_variables
@@ -54,8 +56,8 @@ class SequencePredictor:
     def predictions(self, target: str) -> Iterator[pa.Table]:
         variable = _target(self.network, target)
         name, loss, dataset = variable.name, _loss(self.network, variable), self._dataset(variable.name)
-        added = [f"{name}_{part}" for part in ("predicted", "sd", "low", "high")]
-        added = added if variable.is_real else [added[0], *(f"P({name}={state})" for state in variable.states)]
+        added = [f"{name}_predicted", *(f"P({name}={state})" for state in variable.states)]
+        added += [f"{name}_{part}" for part in ("sd", "low", "high")] if variable.is_real else []
         added += [f"{name}_action"] if loss else []
         answers = (found for _, found in self.answers(variable, dataset, predict.INTERVAL))
         return _beside(dataset, added, answers, lambda found: _answer_columns(variable, loss, found))
@@ -78,7 +80,7 @@ class SequencePredictor:
             for block in self.table.blocks(network, dataset, "imputing"):
                 with _naming_rows(block):
                     columns = [
-                        filled(network, block.cases, block.size, name, self.policy)[block.positions]
+                        filled(network, block.cases, name, self.policy)[block.positions]
                         if is_blank(column).any()
                         else column
                         for name, column in block.columns.items()
@@ -95,7 +97,7 @@ class SequencePredictor:
 
     def _log_likelihoods(self, dataset: Dataset) -> Iterator[np.ndarray]:
         for block in self._blocks(dataset, None):
-            logs = step_log_likelihoods(self.network, block.cases, block.size, self.policy)
+            logs = step_log_likelihoods(self.network, block.cases, self.policy)
             if not isinstance(block.positions, slice):  # steps without a row go to the next that has one
                 rows = np.sort(block.positions)
                 first_steps = np.concatenate([[0], rows[:-1] + 1])
@@ -105,28 +107,45 @@ class SequencePredictor:
     def answers(
         self, target: Variable, dataset: Dataset, levels: Sequence[float] = ()
     ) -> Iterator[tuple[CaseBlock, np.ndarray]]:
+        scores_values = target.is_real and target.name in dataset.variables
         for block in self._blocks(dataset, name := target.name):
             with _naming_rows(block):
-                found = target_posteriors(
-                    self.network, block.cases.without(name), block.size, name, not self.filters, self.policy, levels
-                )
+                cases, truths = block.cases.without(name), block.cases.cells(name) if scores_values else None
+                found = target_posteriors(self.network, cases, name, not self.filters, self.policy, levels, truths)
             yield block, found if isinstance(block.positions, slice) else found.take(block.positions, 0)
 
-    def score(self, target: Variable, settings: Settings, scores: Scores) -> float:
-        """Add the answers to the scores, and return the weight of the rows that have no label."""
-        dataset = self._dataset(target.name, True, settings.weight, settings.hidden)
-        dataset.require([target.name], "the scores need the true classes")
-        before, unlabelled = scores.totals, 0.0
-        for block, found in self.answers(target, dataset):
-            truth, weights = (
-                block.columns[target.name],
-                np.ones(block.count) if block.weights is None else block.weights,
+    def score(self, target: Variable, settings: Settings, scores: Scores | RealScores) -> float:
+        """Add the answers to the scores, and return the weight of the rows that have no label.
+
+        The model's prior is another one at each step, so the baseline is the target's distribution over the rows.
+        """
+        name, dataset = target.name, self._dataset(target.name, True, settings.weight, settings.hidden)
+        dataset.require([name], f"the scores need the true {'values' if target.is_real else 'classes'}")
+        before, unlabelled, values = scores.totals, 0.0, Moments.empty((), 1)
+
+        def labels(rows: Batch | CaseBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+            """Which rows have one, those labels, and the weights of all the rows."""
+            has_label = ~is_blank(rows.columns[name])
+            return (
+                has_label,
+                rows.columns[name][has_label],
+                np.ones(rows.count) if rows.weights is None else rows.weights,
             )
-            rows = np.flatnonzero(truth >= 0)
-            unlabelled += weights[truth < 0].sum()
-            with np.errstate(divide="ignore"):
-                scores.add(truth[rows], found[rows], np.log(found[rows, truth[rows]]), weights[rows])
-        if (totals := scores.totals - before).any():  # the prior is another one at each step
+
+        for block, found in self.answers(target, dataset, predict.INTERVAL):
+            has_label, truth, weights = labels(block)
+            unlabelled += weights[~has_label].sum()
+            found, weights = found[has_label], weights[has_label]
+            if isinstance(scores, RealScores):
+                scores.add(truth, found[:, 0], found[:, 2:4].T, found[:, 4], weights)
+                values = values.merged(moments_of(np.array([truth]), weights))
+            else:
+                scores.add(truth, found, logs_of(found[np.arange(len(truth)), truth]), weights)
+        if isinstance(scores, RealScores):
+            mean, variance = values.overall(0)
+            for has_label, truth, weights in map(labels, dataset.batches("scoring")):
+                scores.add_baseline(truth, mean, np.sqrt(variance), weights[has_label])
+        elif (totals := scores.totals - before).any():
             scores.add_baseline(totals, totals / totals.sum())
         return unlabelled
 
@@ -191,17 +210,17 @@ def _naming_rows(block: CaseBlock) -> Iterator[None]:
 
 def evaluate(
     predictor: SequencePredictor, target: str, settings: Settings, split: Split, provenance: Callable[[], Provenance]
-) -> Evaluation:
-    """As for a model without time. A split keeps each case whole, and the baseline is the classes' shares."""
+) -> Evaluation | RealEvaluation:
+    """As for a model without time, except that a split keeps each case whole."""
     settings.check()
     split.check()
     if split.method:
         raise BnError("discovery finds no models with time", "leave --method out")
     network, table = predictor.network, predictor.table
-    predict.refuse_real_target(variable := _target(network, target))
+    variable = _target(network, target)
     if split.holdout is None and split.folds is None:
         network.require_tables()
-        scores = Scores(variable, _loss(network, variable))
+        scores = _no_scores(network, variable)
         unlabelled = predictor.score(variable, settings, scores)
     else:
         record = Provenance() if split.keep_structure else provenance()
@@ -210,7 +229,7 @@ def evaluate(
         relearn = Relearner(
             network, record, table, network.members(variable.name)[0], settings, None, (), learn_sequences
         )
-        scores, unlabelled = Scores(variable, _loss(network, variable)), 0.0
+        scores, unlabelled = _no_scores(network, variable), 0.0
         splits = table.splits(split.holdout, split.folds, settings.seed)
         with progress("folds", len(splits)) as advance:
             for training, test in splits:
@@ -250,6 +269,10 @@ def _target(network: Network, name: object) -> Variable:
 
 def _loss(network: Network, target: Variable) -> Loss | None:
     return network.losses.get(network.members(target.name)[-1])
+
+
+def _no_scores(network: Network, target: Variable) -> Scores | RealScores:
+    return RealScores() if target.is_real else Scores(target, _loss(network, target))
 
 
 def _answer_columns(target: Variable, loss: Loss | None, found: np.ndarray) -> list[pa.Array]:
