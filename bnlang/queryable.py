@@ -182,7 +182,7 @@ class Queryable:
             from bnlang.queries.uncertainty.intervals import uncertainty
 
             whole = self._rolled or self
-            learning = whole.how_learned().fractional, whole.network.has_time
+            learning = whole.how_learned().overstated_tables(whole.network), whole.network.has_time
             result.uncertainty = uncertainty(result, model.engine, query, chosen, level, data, *learning)
         elif level:
             notes.warning("%s has no interval: only P, E, sd, decide, voi and formulas of them do", query.text)

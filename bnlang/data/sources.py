@@ -38,7 +38,7 @@ class Source:
         self.readers, self.is_part = readers, is_part  # a part may turn out to have no rows
         self.profiles: dict[Any, Any] = {}  # a cache of `profile_columns`, which the folds of a split share
         self.weight_totals: dict[str, WeightTotals] = {}  # by column, over all of the data of which this may be a part
-        self.fractional: list[str] = []  # set by learning, for `Provenance.fractional`
+        self.overstated: dict[str, float] = {}  # set by learning, for `Provenance.overstated`
 
     @property
     def name(self) -> str:

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.core import CPD, Estimator, Kind, Network, Variable
+from bnlang.core import Estimator, Kind, Network, Variable
 from bnlang.core.cpd import check_parent
 from bnlang.core.cpd.regression import RegressionEstimator
 from bnlang.core.graph import reachable
@@ -21,15 +22,16 @@ from bnlang.data import Dataset, Source, describe_missing, infer_schema
 from bnlang.data.experiments import Experiments
 from bnlang.errors import BnError, DataError, Place, Problem, clipped, listing
 from bnlang.learning.default_kinds import too_empty, too_wide, with_linear, with_logistic
-from bnlang.learning.em.algorithm import EMResult, naming_impossible_rows, run_em
+from bnlang.learning.em.algorithm import EMOptions, EMResult, naming_impossible_rows, run_em
 from bnlang.learning.em.e_step import Expected, Parameters
 from bnlang.learning.regressions import CutFit, learn_regressions, with_edges_cut
 from bnlang.learning.settings import Settings
-from bnlang.learning.statistics import Statistics, fitted, held_statistics, shared_estimators
-from bnlang.learning.streaming import Backend, LocalBackend, Summary
+from bnlang.learning.statistics import Statistics, fitted, held_statistics, shared_estimators, tallied
+from bnlang.learning.streaming import Backend, KeptRows, LocalBackend, Summary
 from bnlang.system.reporting import notes
 
 HIDDEN_MEND = "if it is never observed, say so with `hidden NAME` or --hidden"
+_SMALL_COUNT = 3  # added to a count of which a share is taken, as a fraction of a case hardly moves a posterior
 
 
 def learn(
@@ -63,20 +65,25 @@ def learn(
             if not (may_be_linear and (sparse := too_empty(network, estimators, summary, rows))):
                 break
             network = with_linear(network, sparse, source)
-        statistics, empty = summary.complete, _empty_columns(summary)
+        known, empty = summary.complete, _empty_columns(summary)
         if settings.update:
-            statistics = held_statistics(estimators, confidence).merged(statistics)
+            known = held_statistics(estimators, confidence).merged(known)
         elif not source.is_split:  # a fold may miss all the cells of a sparse column
             _refuse_empty(empty, source)
         for estimator in estimators:
-            estimator.check(statistics[estimator.name])
+            estimator.check(known[estimator.name])
         if not source.is_split:  # each fold would only repeat the notes
             _note_data(dataset, summary)
         unobserved = {*hidden, *(member for column in empty for member in network.members(column))}
-        tidies = bool(settings.weight or settings.update)
+        options, tidies = EMOptions(settings.seed, unobserved, expect=expect), bool(settings.weight or settings.update)
         with naming_impossible_rows(dataset):
-            learned, statistics, em = fitter.fit(rows, summary, statistics, unobserved, settings.seed, expect, tidies)
-    source.fractional = _fractional(learned, dataset, summary, hidden)
+            learned, statistics, em = fitter.fit(rows, summary, known, options, tidies)
+        if dataset.selection.weight_totals.are_shares:
+            source.overstated = {one.name: 1.0 for one in estimators}
+        elif summary.incomplete:
+            seen = known if expect else known.merged(rows.total(partial(tallied, estimators)))
+            blank = {*hidden, *(name for name, _ in summary.missing)}
+            source.overstated = _filled_in(learned, estimators, seen, blank)
     if em and not em.converged:
         notes.warning("%s: the data says little about some tables", em.description)
     elif em and not source.is_split:
@@ -110,42 +117,36 @@ class Fitter:
         self.estimators = shared_estimators(self._cut, confidence) if self._regressions else estimators
 
     def fit(
-        self,
-        rows: Backend,
-        summary: Summary,
-        known: Statistics,
-        unobserved: Collection[str],
-        seed: int,
-        expect: Callable[[Parameters], Expected] | None = None,
-        tidies: bool = False,
-        start: Statistics | None = None,
+        self, rows: KeptRows, summary: Summary, known: Statistics, options: EMOptions, tidies: bool = False
     ) -> Fitted:
-        """`known` needs no EM: it is from complete rows and any update. Given a `start`, EM tries no other."""
+        """`known` needs no EM: it is from complete rows and any update."""
         cut, estimators, statistics, em = self._cut, self.estimators, known, None
         if summary.incomplete:
-            em = run_em(cut, estimators, rows, known, summary, unobserved, seed, expect, start)
+            em = run_em(cut, estimators, rows, known, summary, options)
             statistics = em.statistics
         if tidies:
             statistics = Statistics({one.name: one.tidied(statistics[one.name]) for one in estimators})
         learned = fitted(cut, estimators, statistics)
         if cut is not self._network:
             first = CutFit(learned, estimators, statistics, known, em)
-            learned, em = learn_regressions(self._network, self._regressions, first, rows, summary, seed)
+            learned, em = learn_regressions(self._network, self._regressions, first, rows, summary, options)
         return Fitted(learned, statistics, em)
 
 
-def _fractional(learned: Network, dataset: Dataset, summary: Summary, hidden: Collection[str]) -> list[str]:
-    """The variables whose tables count fractions of cases, from EM or shares, though their numbers do not show it."""
-    blank = {*hidden, *(name for name, _ in summary.missing)} if summary.incomplete else set()
-    blank = set(map(learned.column_of, blank))
-
-    def needed_em(cpd: CPD) -> bool:
+def _filled_in(
+    learned: Network, estimators: list[Estimator], seen: Statistics, blank: Collection[str]
+) -> dict[str, float]:
+    """For each table that needed EM, the largest share of any of its counts that was filled in rather than `seen`."""
+    found, blank = {}, set(map(learned.column_of, blank))
+    for one in estimators:
+        cpd = learned.tables[one.name]
         not_barren = [name for name in cpd.children if learned.children[name] or len(cpd.children) > 1]
-        return not blank.isdisjoint(map(learned.column_of, [*cpd.parents, *not_barren]))
-
-    are_shares = dataset.selection.weight_totals.are_shares
-    tables = (cpd for cpd in learned.families if cpd.is_learnable and (are_shares or needed_em(cpd)))
-    return [learned.column_of(cpd.children[0]) for cpd in tables if not (cpd.cases and cpd.cases.has_fractions)]
+        if cpd.cases and not blank.isdisjoint(map(learned.column_of, [*cpd.parents, *not_barren])):
+            found[one.name] = 1.0
+            if cpd.cases.counts is not None and (observed := one.fit(seen[one.name]).cases):
+                shares = (cpd.cases.counts - observed.counts) / (cpd.cases.counts + _SMALL_COUNT)
+                found[one.name] = round(float(np.nanmax(shares, initial=0)), 2)
+    return found
 
 
 def hidden_variables(network: Network, settings: Settings) -> tuple[str, ...]:

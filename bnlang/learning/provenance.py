@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 TITLE = "#= How this model was learned, for `evaluate` to repeat in each split:"
 
-_BY_VARIABLE = ("inferred", "bins", "cuts", "hidden", "fractional")
+_BY_VARIABLE = ("inferred", "bins", "cuts", "hidden")
+_MOST_OVERSTATED = 0.15  # up to this share, a 95% interval from the counts alone still covers 93% of the time
 _RECORD = re.compile(rf"{re.escape(TITLE)}[ \t]*((?:\r?\n[ \t]*#=[^\r\n]*)*)(?:\r?\n)?")
 # Release 0.1 wrote no record, but its heading and its notes on edges tell a part of one.
 _HEADING = re.compile(
@@ -49,7 +50,7 @@ class Provenance:
     intervened: str = ""
     weight: str = ""
     weight_per_case: float = 0.0  # where the weights were shares
-    fractional: list[str] = field(default_factory=list)  # whose tables' whole `n` hides fractions from EM or shares
+    overstated: dict[str, float] = field(default_factory=dict)  # by table: the share of a count that nobody observed
     checksum: str = ""  # of the discovered structure, to notice edits
     confidence: list[Confidence] = field(default_factory=list)  # from a bootstrap; read back as plain lists
 
@@ -61,6 +62,15 @@ class Provenance:
         target = network.variables.get(str(self.discover.get("target")))
         is_auto = self.discover.get("method") == "auto" and self.checksum and not network.plates
         return target.name if is_auto and target and target.states else None
+
+    def overstated_tables(self, network: Network) -> list[str]:
+        """The first child of each table whose counts claim more than the data knew, after EM or weights."""
+        return [name for name, share in self._overstatements(network).items() if share > _MOST_OVERSTATED]
+
+    def _overstatements(self, network: Network) -> dict[str, float]:
+        """Fractions of cases that the record does not account for may be wholly EM's."""
+        tables = (cpd for cpd in network.distinct_families if cpd.cases and cpd.cases.has_fractions)
+        return {cpd.children[0]: 1.0 for cpd in tables} | self.overstated
 
     def for_network(self, network: Network) -> Provenance:
         """The record of a discovery, for a network that learning itself, and no person, has changed since."""
@@ -76,6 +86,7 @@ class Provenance:
     def after_learning(self, start: Network, learned: Network, source: Source, settings: Settings) -> Provenance:
         inferred = [name for name, variable in start.variables.items() if variable.kind is Kind.OPEN]
         binned = [one for one in start.variables.values() if one.kind is Kind.BINS and not one.has_domain]
+        old = self._overstatements(start) if settings.update else {}
         record = replace(
             self,
             inferred=list(dict.fromkeys([*self.inferred, *inferred])),
@@ -84,7 +95,7 @@ class Provenance:
             hidden=[member for name in settings.hidden for member in learned.members(name)],
             unknown="" if settings.unknown == "error" else settings.unknown,
             intervened="" if settings.intervened is None else name_text(settings.intervened),
-            fractional=list(dict.fromkeys([*self.fractional * settings.update, *source.fractional])),
+            overstated=old | {name: min(new + old.get(name, 0), 1.0) for name, new in source.overstated.items()},
         )
         if settings.update and settings.weight is None:
             return record
@@ -209,7 +220,8 @@ def _is_valid(key: str, value: Any) -> bool:
     if key == "start":
         return all(_is_valid("hidden", parents) for parents in value.values())
     if isinstance(value, Mapping):
-        return all(isinstance(one, list) if key == "cuts" else _is_valid("seed", one) for one in value.values())
+        like = {"bins": "seed", "overstated": "weight_per_case"}
+        return all(_is_valid(like[key], one) if key in like else isinstance(one, list) for one in value.values())
     if isinstance(value, list):
         return all(isinstance(name, str) for name in value)
     return isinstance(value, str) or 0 <= value < float("inf")

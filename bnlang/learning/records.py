@@ -65,12 +65,12 @@ def _drawn_engines(
     from bnlang.queries.uncertainty.intervals import network_sampler
 
     network = engine.network
-    if not (learned := [cases for cpd in network.families if (cases := cpd.cases)]):
+    if not any(cpd.cases for cpd in network.families):
         return [engine]
-    if record.fractional or any(cases.has_fractions for cases in learned):
+    if record.overstated_tables(network):
         with suppress(DataError):  # unless these are the rows that it was learned from
             data = TrainingData(network, source, record)
-            return [Engine(data.resampled(rng), engine.policy) for _ in range(count)]
+            return [Engine(data.resampled(rng)[0], engine.policy) for _ in range(count)]
     drawn = network_sampler(engine)
     return [Engine(drawn(rng), engine.policy) for _ in range(count)]
 

@@ -20,12 +20,12 @@ from bnlang.core.cpd.written import Term
 from bnlang.cpds import TabularCPD
 from bnlang.cpds.terms.linear import LinearCPD
 from bnlang.learning.em.acceleration import Run
-from bnlang.learning.em.algorithm import MAX_STEPS, EMResult
+from bnlang.learning.em.algorithm import MAX_STEPS, EMOptions, EMResult
 from bnlang.learning.em.completed_rows import completions, log_probabilities, needed_cells
 from bnlang.learning.em.e_step import Expected
 from bnlang.learning.missing import CompleteRows, Rows, blank_cells
 from bnlang.learning.statistics import NetworkTally, Statistics, fitted, summed
-from bnlang.learning.streaming import Backend, Summary
+from bnlang.learning.streaming import KeptRows, Summary
 from bnlang.system.reporting import progress
 from bnlang.system.threads import blas
 
@@ -73,9 +73,9 @@ def learn_regressions(
     network: Network,
     regressions: Sequence[RegressionEstimator],
     first: CutFit,
-    backend: Backend,
+    backend: KeptRows,
     summary: Summary,
-    seed: int,
+    options: EMOptions,
 ) -> tuple[Network, EMResult | None]:
     """The whole learned network, and how EM went if it was needed."""
     names = {one.name for one in regressions}
@@ -86,7 +86,7 @@ def learn_regressions(
     proposal = replace(first.network, parents={**first.network.parents, **parents}, tables=tables)
     network = replace(network, tables=tables)
     gaps = backend.total(partial(_count_gaps, network, cut)) if summary.incomplete else 0
-    rows = _RowSource(network, proposal if gaps else None, seed)
+    rows = _RowSource(network, proposal if gaps else None, options.seed)
 
     def passes(regression: RegressionEstimator, job: Callable[[FamilyRows], Any]) -> Any:
         advance(1)
@@ -114,7 +114,7 @@ def learn_regressions(
         if not (moving or others):
             return fitted(network, everyone, statistics), first.em
         climbed = replace(network, unbiased=False)  # the divisor n - 1 is applied afterwards
-        run = Run([*others, *moving], step, min(1, summary.weight / summary.rows), statistics).advance(MAX_STEPS)
+        run = Run([*others, *moving], step, statistics, summary, options.tolerance).advance(MAX_STEPS)
     subject = f"completions of {summary.incomplete:,} incomplete rows" if gaps else "the draws of the causes"
     em = EMResult.of(run, everyone, subject)
     return fitted(network, everyone, em.statistics), first.em if first.em and run.converged and not gaps else em

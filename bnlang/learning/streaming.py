@@ -12,7 +12,7 @@ from typing import IO, Any, NamedTuple, Protocol
 import numpy as np
 
 from bnlang.core import Estimator, Network
-from bnlang.core.cpd.estimators import set_key
+from bnlang.core.cpd.estimators import Columns, set_key
 from bnlang.core.cpd.regression import takes_passes
 from bnlang.data import Batch, Dataset
 from bnlang.errors import BnError
@@ -43,13 +43,15 @@ class Summary(NamedTuple):
         )
 
 
-class Backend(Protocol):
-    """Where the rows are: in this process, or on a cluster."""
+class KeptRows(Protocol):
+    def total(self, job: Callable[[Rows], Total], every_row: bool = False) -> Total:
+        """The sum of a picklable job over the blocks of incomplete rows, or over all the blocks."""
+
+
+class Backend(KeptRows, Protocol):
+    """Where the rows are read and kept: in this process, or on a cluster."""
 
     def read(self, network: Network, estimators: Sequence[Estimator], dataset: Dataset) -> Summary: ...
-
-    def total(self, job: Callable[[Rows], Total], every_row: bool = False) -> Total:
-        """The sum of a picklable job over the blocks of incomplete rows that `read` has kept, or over all of them."""
 
 
 def read(
@@ -62,9 +64,7 @@ def read(
 
     def split(batch: Batch) -> tuple[Batch, list[Any] | None, Rows | None, Rows | None]:
         """The batch, what its complete rows add to the tally, those rows, and the incomplete ones."""
-        columns, weights = with_defined(network, batch.columns, batch.count), batch.weights
-        masks = {set_key(name): mask for name, mask in batch.intervened.items()}
-        columns = {**with_blanks(network, columns, batch.count), **masks}
+        columns, weights = with_blanks(network, known_columns(network, batch), batch.count), batch.weights
         has_missing = bool(batch.missing) or len(columns) > len(batch.columns)
         needs_em = has_missing and (incomplete := incomplete_rows(network, columns)).any()
         if not (needs_em or keeps_all):
@@ -90,6 +90,12 @@ def read(
     packer.flush()
     complete_packer.flush()
     return Summary(tally.statistics(), count, weight, incomplete, missing)
+
+
+def known_columns(network: Network, batch: Batch) -> Columns:
+    """The batch's own, those of the variables that they define, and the masks of experiments."""
+    masks = {set_key(name): mask for name, mask in batch.intervened.items()}
+    return {**with_defined(network, batch.columns, batch.count), **masks}
 
 
 def chosen_blocks(blocks: Iterable[Rows], every_row: bool) -> Iterator[Rows]:

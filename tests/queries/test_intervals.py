@@ -239,17 +239,66 @@ def bootstrapped(text, data, query, **options):
     return (high - low) / 3.92
 
 
-def test_cells_that_em_filled_in_are_not_cases():
+@pytest.fixture
+def few_resamples(monkeypatch):
+    monkeypatch.setattr(monte_carlo, "MOST_RESAMPLES", 400)
+
+
+def test_cells_that_em_filled_in_are_not_cases(few_resamples):
     """`b` says nothing of `a`, so only the 100 known cells count, and not all 300."""
     data = {"a": [0, 1, 0, 1] * 25 + [None] * 200, "b": [0, 0, 1, 1] * 75}
     assert bootstrapped("a -> b", data, "P(a=1)") == pytest.approx(0.5 / 10, rel=0.2)
 
 
-def test_shares_give_the_sandwich_error_though_n_is_whole():
+def test_shares_give_the_sandwich_error_though_n_is_whole(few_resamples):
     x, w = np.random.default_rng(6).normal(size=(2, 300))
     w = np.exp(w) / np.exp(w).sum()
     wanted = np.linalg.norm(w * (x - w @ x))
     assert bootstrapped("var x in real", {"x": x, "w": w}, "E(x)", weight="w") == pytest.approx(wanted, rel=0.15)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_coverage_from_the_fewest_resamples(is_weighted, monkeypatch):
+    """Whether `a` is missing, or the row is sampled, depends on `b`."""
+    monkeypatch.setattr(monte_carlo, "_CHEAP", 1)
+    model, hits = bnlang.loads("var a, b in {0, 1}\na -> b"), 0
+    for seed in range(50):
+        rng = np.random.default_rng(seed)
+        a = rng.random(400) < 0.4
+        b = rng.random(400) < np.where(a, 0.7, 0.2)
+        chances = np.where(b, 0.3, 0.8)
+        is_seen = rng.random(400) < chances
+        data = {"a": np.where(is_seen, a, np.nan), "b": b.astype(int), "w": is_seen / chances}
+        learned = model.learn(data, weight="w" if is_weighted else None)
+        low, high = learned.query("P(a=1 | b)", interval=0.95, data=data, seed=seed).intervals.T
+        hits += np.count_nonzero((low <= [0.2, 0.7]) & (high >= [0.2, 0.7]))
+    assert 92 <= hits <= 98
+
+
+def test_few_resamples_of_a_rare_event_stay_above_0(monkeypatch):
+    monkeypatch.setattr(monte_carlo, "MOST_RESAMPLES", 150)
+    data = {"a": [0] * 100, "w": [0.999, 1.001] * 50}
+    found = bnlang.loads("var a in {0, 1}").learn(data, weight="w").query("P(a=1)", interval=0.95, data=data)
+    assert found.interval[0] > 0
+    close(found.interval, stats.beta(1, 101).ppf(ENDS), 0.2)
+
+
+def test_few_resamples_of_a_mean_may_cross_0(monkeypatch):
+    monkeypatch.setattr(monte_carlo, "MOST_RESAMPLES", 20)
+    data = {"x": [-0.6, 1.4] * 50, "k": [0, 1] * 50, "w": [0.999, 1.001] * 50}
+    model = bnlang.loads("var x in real\nvar k in {0, 1}").learn(data, weight="w")
+    found = model.query("P(*)", interval=0.9999, data=data).intervals
+    assert found["x"]["mean"][0] < 0 < found["k"]["1"][0] < 0.4
+
+
+def test_a_few_filled_cells_need_no_data_until_they_add_up():
+    data = {"a": [0, 1, 0, 1] * 25 + [None] * 5, "b": [0, 0, 1, 1] * 25 + [1] * 5}
+    model = bnlang.loads(bnlang.loads("a -> b").learn(data).dumps())
+    close(model.query("P(a=1)", interval=0.95).interval, stats.beta(51, 51).ppf(ENDS), 0.05)
+    without_record = bnlang.loads(model.dumps().partition("#= How")[0])
+    for other in model.learn({"a": [None] * 50, "b": [1] * 50}, update=True), without_record.learn(data, update=True):
+        with pytest.raises(BnError, match="fractions of cases"):
+            other.query("P(a=1)", interval=0.95)
 
 
 def test_em_over_time_has_no_interval():
@@ -260,7 +309,7 @@ def test_em_over_time_has_no_interval():
         bnlang.loads(model.dumps()).query("E(x[3] | y[2]=1)", interval=0.95)
 
 
-def test_a_bootstrap_leaves_an_empty_row_open():
+def test_a_bootstrap_leaves_an_empty_row_open(few_resamples):
     data = {"a": ["n"] * 20, "b": ["n", "y"] * 10, "w": [0.5, 1, 1, 2] * 5}
     model = bnlang.loads("var a, b in {n, y}\na -> b").learn(data, weight="w")
     close(model.query("P(b=y | a=y)", interval=0.95, data=data).interval, ENDS, 0.04)

@@ -12,8 +12,8 @@ from bnlang.core import Estimator
 from bnlang.core.cpd.estimators import SufficientStatistic
 from bnlang.learning.em.e_step import Expected
 from bnlang.learning.statistics import Statistics
+from bnlang.learning.streaming import Summary
 
-TOLERANCE = 1e-5  # for the last step and for the distance left: in probability, or in standard deviations
 HISTORY = 10  # past steps that predict the next; fewer if they would exceed HISTORY_CELLS
 HISTORY_CELLS = 2**21
 STEPS_PER_JUMP = 100  # about the most plain steps that one extrapolation stands for
@@ -23,13 +23,17 @@ class Run:
     """One run of EM, which can be paused. Its `statistics` always come straight from an E-step."""
 
     def __init__(
-        self, estimators: Sequence[Estimator], step: Callable[[Statistics], Expected], case: float, start: Statistics
+        self,
+        estimators: Sequence[Estimator],
+        step: Callable[[Statistics], Expected],
+        start: Statistics,
+        summary: Summary,
+        tolerance: float,
     ) -> None:
-        """`case` is the weight of a typical row of data."""
         self.objective, self.statistics = -np.inf, start
         self.steps, self.converged = 0, False
         self._estimators = estimators
-        self._iterations = self._iterate(step, case)
+        self._iterations = self._iterate(step, min(1, summary.weight / summary.rows), tolerance)
 
     def advance(self, until: int) -> Self:
         while not self.converged and self.steps < until:
@@ -40,8 +44,8 @@ class Run:
     def collapsed_directions(self) -> int:
         return sum(one.collapsed_directions(statistic) for one, statistic in self._pairs())
 
-    def _iterate(self, step: Callable[[Statistics], Expected], case: float) -> Iterator[bool]:
-        """After each step, whether it has converged."""
+    def _iterate(self, step: Callable[[Statistics], Expected], case: float, tolerance: float) -> Iterator[bool]:
+        """After each step, whether it has converged. `case` is the weight of a typical row of data."""
         self.objective, self.statistics = step(self.statistics)
         yield False
         point = plain = _vector(statistic for _, statistic in self._pairs())
@@ -66,7 +70,7 @@ class Run:
             jumped = len(past) > 1
             point = plain + _jump(past, units) if jumped else plain
             point = np.where(nonnegative, np.maximum(point, plain / 10), point)  # a count of 0 could never grow again
-            yield jumped and max(abs(move / units).max(), abs((point - plain) / units).max()) < TOLERANCE
+            yield jumped and max(abs(move / units).max(), abs((point - plain) / units).max()) < tolerance
 
     def _pairs(self) -> Iterator[tuple[Estimator, SufficientStatistic]]:
         return ((one, self.statistics[one.name]) for one in self._estimators)

@@ -18,13 +18,21 @@ from bnlang.learning.em.acceleration import Run
 from bnlang.learning.em.e_step import EStep, Expected, ImpossibleRow, Parameters
 from bnlang.learning.em.starts import Starts
 from bnlang.learning.statistics import Statistics, fitted, pooled
-from bnlang.learning.streaming import Backend, Summary
+from bnlang.learning.streaming import KeptRows, Summary
 from bnlang.system.reporting import progress
 
 MAX_STEPS = 2000
 STARTS = 8  # a power of 2, as they meet in pairs
 TRIAL_STEPS = 12  # in the first round; each later one has half the starts and twice the steps
 TIE = 1e-6  # in log-likelihood per case. Swapping hidden states gives a tie, which rounding must not decide
+
+
+class EMOptions(NamedTuple):
+    seed: int = 0
+    unobserved: Collection[str] = ()  # variables that no row has, for which several starts compete
+    start: Statistics | None = None  # the only one to try
+    tolerance: float = 1e-5  # for the last step and for the distance left: in probability, or in standard deviations
+    expect: Callable[[Parameters], Expected] | None = None  # the E-step, if the backend has its own
 
 
 class EMResult(NamedTuple):
@@ -42,20 +50,14 @@ class EMResult(NamedTuple):
 def run_em(
     network: Network,
     estimators: Sequence[Estimator],
-    backend: Backend,
+    backend: KeptRows,
     known: Statistics,
     summary: Summary,
-    unobserved: Collection[str],
-    seed: int,
-    expect: Callable[[Parameters], Expected] | None = None,
-    start: Statistics | None = None,
+    options: EMOptions,
 ) -> EMResult:
-    """`known`, from complete rows and any update, plus the expected statistics of the incomplete rows.
-
-    `expect` is the E-step, where the rows are not independent. A `start` is the only one that is tried.
-    """
-    starts, e_step = start or Starts(network, estimators, backend, known, unobserved), EStep()
-    expect = expect or (lambda parameters: backend.total(partial(e_step, parameters)))
+    """`known`, from complete rows and any update, plus the expected statistics of the incomplete rows."""
+    e_step = EStep()
+    expect = options.expect or (lambda parameters: backend.total(partial(e_step, parameters)))
     better = partial(_better, TIE * summary.weight)
     network = replace(network, unbiased=False)  # EM climbs the likelihood; the divisor n - 1 is applied afterwards
     with progress("EM", unit=" steps") as advance:
@@ -72,13 +74,14 @@ def run_em(
 
         def run_from(start: Statistics) -> Run:
             own = [*map(copy.copy, estimators)]
-            return Run(own, partial(step, own), min(1, summary.weight / summary.rows), start)
+            return Run(own, partial(step, own), start, summary, options.tolerance)
 
-        if isinstance(starts, Starts):
-            rivals = [*map(run_from, starts.random(STARTS, seed))] or [run_from(starts.available_cases)]
-            written = [*map(run_from, starts.written())]
+        if options.start:
+            rivals, written = [run_from(options.start)], []
         else:
-            rivals, written = [run_from(starts)], []
+            starts = Starts(network, estimators, backend, known, options.unobserved)
+            rivals = [*map(run_from, starts.random(STARTS, options.seed))] or [run_from(starts.available_cases)]
+            written = [*map(run_from, starts.written())]
         best = reduce(better, (run.advance(MAX_STEPS) for run in [*written, _tournament(rivals, better)]))
     count = len(rivals + written)
     remark = f", the best of {count} starts" * (count > 1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import compress
+from operator import is_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,16 +39,17 @@ class Expected(NamedTuple):
 
 
 class EStep:
-    """Keeps its plans for as long as it is given the same block of rows."""
+    """Keeps its plans for as long as it is given the same columns and fixed tables. The rows' weights may change."""
 
-    _planned: tuple[Rows, list[_BlockPlan]] | None = None
+    _planned: tuple[list[object], list[_BlockPlan]] | None = None
 
     def __call__(self, parameters: Parameters, rows: Rows) -> Expected:
-        planned = self._planned
-        if planned is None or planned[0] is not rows:
-            plans = [plan for part in _by_experiment(parameters.network, rows) for plan in _plans(*part)]
-            planned = self._planned = rows, plans
-        return summed(plan.run(parameters) for plan in planned[1])
+        network, planned = parameters.network, self._planned
+        key = [rows.columns, *(cpd for cpd in network.families if not cpd.is_learnable)]
+        if planned is None or not all(map(is_, planned[0], key)):
+            numbered = rows._replace(weights=np.arange(rows.length))
+            planned = self._planned = key, [one for part in _by_experiment(network, numbered) for one in _plans(*part)]
+        return summed(plan.run(parameters, rows.weights) for plan in planned[1])
 
 
 def _by_experiment(network: Network, block: Rows) -> Iterator[tuple[Network, Rows]]:
@@ -102,6 +104,7 @@ class _BlockPlan:
     """
 
     def __init__(self, network: Network, rows: Rows) -> None:
+        """In the place of its weight, each row has its index in the block."""
         blank = blank_cells(rows.columns)
         barren = barren_cells(network, blank)
         self.rows, self._estimators = rows, estimators_of(network)
@@ -111,7 +114,8 @@ class _BlockPlan:
         flags = {_flag(name): barren[name].view(np.int8) for name in self._flagged}
         self.expectation = Expectation(_with_flags(network, flagged), seen | flags, rows.weights)
 
-    def run(self, parameters: Parameters) -> Expected:
+    def run(self, parameters: Parameters, block_weights: np.ndarray) -> Expected:
+        self.expectation.weights = block_weights[self.rows.weights].astype(float)
         probabilities, normals, texts = {}, {}, {}
         for estimator in self._estimators:
             name, value = estimator.name, parameters.values[estimator.name]

@@ -11,7 +11,7 @@ from bnlang.core import Estimator, Network, UnlearnedCPD
 from bnlang.core.cpd.estimators import Marginals
 from bnlang.cpds import estimator_for
 from bnlang.learning.statistics import Statistics, held_statistics, tallied
-from bnlang.learning.streaming import Backend
+from bnlang.learning.streaming import KeptRows
 
 GUESS_CASES = 1000.0  # a guess must outweigh the prior for its one E-step, and counts for nothing afterwards
 
@@ -21,7 +21,7 @@ class Starts:
         self,
         network: Network,
         estimators: Sequence[Estimator],
-        backend: Backend,
+        backend: KeptRows,
         known: Statistics,
         unobserved: Collection[str],
     ) -> None:
@@ -50,7 +50,7 @@ class Starts:
 
 
 def _marginals(
-    network: Network, estimators: Sequence[Estimator], backend: Backend, known: Statistics, names: Sequence[str]
+    network: Network, estimators: Sequence[Estimator], backend: KeptRows, known: Statistics, names: Sequence[str]
 ) -> Marginals:
     alone = [estimator_for(UnlearnedCPD((name,), ()), network) for name in names]
     incomplete = backend.total(partial(tallied, alone))

@@ -125,6 +125,10 @@ class Answer(Result):
         """Those of its `quantities` that have intervals."""
         return np.array([one.value for one in self._numeric().values()])
 
+    def are_signed(self) -> np.ndarray:
+        """A mask of the `numbers` that are no probability or density."""
+        return np.array([one.signed for one in self._numeric().values()], bool)
+
     def interval_fields(self, bounds: np.ndarray) -> dict[str, Any]:
         """From (`numbers`, 2), in the shape of the answer."""
         return {"interval": tuple(bounds[0].tolist())}

@@ -20,7 +20,7 @@ from bnlang.inference.policy import Intractable
 from bnlang.inference.posteriors import joint
 from bnlang.queries.common.dispatch import Options, transformed
 from bnlang.queries.common.query import Answer, Query
-from bnlang.queries.uncertainty.monte_carlo import DRAWS, MonteCarlo
+from bnlang.queries.uncertainty.monte_carlo import DRAWS, FEWEST_DRAWS, MonteCarlo
 from bnlang.queries.uncertainty.subqueries import Subquery
 from bnlang.results import digits, present
 from bnlang.results.blocks import MOST_ROWS, Block, left_off
@@ -39,8 +39,8 @@ class TrainingRows(Protocol):
 
     def batches(self) -> Iterable[tuple[Columns, np.ndarray | None]]: ...
 
-    def resampled(self, rng: np.random.Generator) -> Network:
-        """The network as it is learned when each case has a random weight."""
+    def resampled(self, rng: np.random.Generator) -> tuple[Network, float]:
+        """The network as it is learned when each case has a random weight, and the work that took, in cells."""
 
 
 class Uncertainty(NamedTuple):
@@ -85,12 +85,13 @@ def uncertainty(
     options: Options,
     level: float | None = None,
     data: TrainingRows | None = None,
-    fractional: Collection[str] = (),
+    overstated_names: Collection[str] | None = None,
     has_time: bool = False,
 ) -> Uncertainty | None:
     """With no level, there is one only if the answer leans on rows with no data.
 
-    `fractional` names the variables whose tables count fractions of cases, where their numbers do not show that.
+    `overstated_names` has the first child of each table whose counts claim more than the data knew. By default those
+    are the tables that count fractions of cases.
     """
     network, options = engine.network, options._replace(trace=False, order=())
     whole = Subquery.of(engine, query, found, options)
@@ -102,7 +103,9 @@ def uncertainty(
     if not tables:
         notes.warning("no table that bears on %s was learned from data, so its interval is one point", query.text)
         return Uncertainty(level or UNASKED_LEVEL, found.numbers()[:, None].repeat(2, 1), 0, empty_rows, [])
-    overstated = [cpd for cpd in tables if tables[cpd].has_fractions or _is_among(cpd.children[0], fractional)]
+    if overstated_names is None:
+        overstated_names = [cpd.children[0] for cpd, cases in tables.items() if cases.has_fractions]
+    overstated = [cpd for cpd in tables if cpd.children[0] in overstated_names]
     held = [] if data else [cpd for cpd in tables if tables[cpd].by_row is None or cpd in overstated]
     if level is not None:
         _check_can_tell(network, overstated, held, has_time)
@@ -119,9 +122,8 @@ def uncertainty(
         raise
     level, bounds = level or UNASKED_LEVEL, np.full((numbers.shape[1], 2), np.nan)
     is_defined = ~np.isnan(found.numbers()) & ~np.isnan(numbers).all(0)
-    ends = [(1 - level) / 2, (1 + level) / 2]
-    # Of numpy's methods, this one's ends hold the level on average even among few draws.
-    bounds[is_defined] = np.nanquantile(numbers[:, is_defined], ends, axis=0, method="weibull").T
+    ends = np.array([1 - level, 1 + level]) / 2
+    bounds[is_defined] = _quantiles(numbers[:, is_defined], ends, found.are_signed()[is_defined]).T
     return Uncertainty(level, bounds, len(numbers), empty_rows, [repr(network.as_written(cpd)) for cpd in held])
 
 
@@ -132,9 +134,23 @@ def network_sampler(engine: Engine) -> Callable[[np.random.Generator], Network]:
     return lambda rng: with_shared_tables(network, [one.draw(DrawRequest(rng)) for one in posteriors.values()])
 
 
-def _is_among(name: str, names: Collection[str]) -> bool:
-    """All the steps of a variable with time go by one name."""
-    return name in names or name.partition("[")[0] in names
+def _quantiles(numbers: np.ndarray, levels: np.ndarray, are_signed: np.ndarray) -> np.ndarray:
+    """(levels, numbers), from (draws, numbers).
+
+    A few draws tell little of their tails, but enough of their mean and variance. So they get Student's t; or, if they
+    are probabilities, the quantiles of a beta that lie as far out (as in Korn and Graubard 1998).
+    """
+    if len(numbers) >= FEWEST_DRAWS:  # of numpy's methods, this one holds the level on average
+        return np.nanquantile(numbers, levels, axis=0, method="weibull")
+    from scipy.special import betaincinv, ndtr, stdtrit
+
+    mean, variance, count = np.nanmean(numbers, 0), np.nanvar(numbers, 0, ddof=1), len(numbers)
+    distances = stdtrit(count - 1, levels[:, None]) * np.sqrt(1 + 1 / count)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        cases = mean * (1 - mean) / variance - 1
+    are_chances = ~are_signed & (np.nanmax(numbers, 0) <= 1) & (cases > 0) & (cases < 1e12)
+    beta = betaincinv(mean * cases, (1 - mean) * cases, ndtr(distances))
+    return np.where(are_chances, beta, mean + distances * np.sqrt(variance))
 
 
 def _check_can_tell(network: Network, overstated: list[CPD], held: list[CPD], has_time: bool) -> None:

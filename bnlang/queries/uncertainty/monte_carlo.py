@@ -7,7 +7,6 @@ for all the draws. Where that cannot be done, as for an answer that is sampled, 
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -28,7 +27,7 @@ from bnlang.system.reporting import progress
 
 DRAWS = 10_000
 FEWEST_DRAWS = 200  # however slow they are, within --max-time
-RESAMPLES = 400  # of a bootstrap, each of which learns the model again
+FEWEST_RESAMPLES, MOST_RESAMPLES = 20, 1000  # of a bootstrap, each of which learns the model again
 
 _AXIS = "(draw)"
 # Work is counted in table cells, as the planner counts it.
@@ -58,21 +57,21 @@ class MonteCarlo:
         with suppress(Intractable):
             if all(part.is_plain and part.answer.is_exact for part in self._questions):
                 return self._together()
-        return self._one_by_one(self._count_one_by_one(), lambda draw: self._drawn(self._questions, draw))
+        return self._one_by_one(self._count(self._work_one_by_one()), lambda draw: self._drawn(self._questions, draw))
 
-    def resampled_numbers(self, resampled: Callable[[np.random.Generator], Network]) -> np.ndarray:
-        """The same from networks that are learned again. EM's work is not known beforehand, so one of them is timed."""
+    def resampled_numbers(self, resampled: Callable[[np.random.Generator], tuple[Network, float]]) -> np.ndarray:
+        """The same from networks that are learned again. The work of the first sets how many there are."""
 
-        def network(draw: int) -> Network:
-            began, found = time.process_time(), resampled(np.random.default_rng([self._options.seed, draw]))
-            seconds = (time.process_time() - began) * RESAMPLES
-            if draw == 1 and seconds > self._policy.max_time:  # the first also checks the data
-                cause = f"the interval learns the model {RESAMPLES} times, which would take about {seconds:,.0f} s"
-                raise TooLarge(cause, f"raise --max-time from {self._policy.max_time:g}, or drop --interval")
-            return found
+        def learned(draw: int) -> tuple[Network, float]:
+            return resampled(np.random.default_rng([self._options.seed, draw]))
 
-        self._count_one_by_one()  # refuses slow answers
-        return self._one_by_one(RESAMPLES, network)
+        first, work = learned(0)
+        work += self._work_one_by_one()
+        if not self._policy.allows(work * FEWEST_RESAMPLES):
+            cause = f"the interval learns the model {FEWEST_RESAMPLES} times, which would take too long"
+            raise TooLarge(cause, f"raise --max-time from {self._policy.max_time:g}, or drop --interval")
+        count = int(np.clip(_CHEAP / work // 10 * 10, FEWEST_RESAMPLES, MOST_RESAMPLES))
+        return self._one_by_one(count, lambda draw: learned(draw)[0] if draw else first)
 
     def _count(self, work: float) -> int:
         """How many draws to make, at this much work for each. It raises if even the fewest would be too slow."""
@@ -82,8 +81,8 @@ class MonteCarlo:
         budget = _CHEAP if self._is_asked else _CHEAP / 20
         return int(min(max(budget / work // 100 * 100, FEWEST_DRAWS), DRAWS))
 
-    def _count_one_by_one(self) -> int:
-        return self._count(_NETWORK_WORK + sum(map(self._work_alone, self._questions)))
+    def _work_one_by_one(self) -> float:
+        return _NETWORK_WORK + sum(map(self._work_alone, self._questions))
 
     def _together(self) -> np.ndarray:
         work: float = _DRAWN_CELL * len(self._whole.answer.numbers())
