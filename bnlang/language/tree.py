@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeGuard, TypeVar, dataclass_transform
+from operator import attrgetter
+from typing import Any, ClassVar, TypeGuard, TypeVar, dataclass_transform
 
 from bnlang.language.diagnostics import Span
 
@@ -14,7 +15,9 @@ T = TypeVar("T")
 @dataclass_transform()
 def _node(cls: type) -> type:
     """A dataclass that shares `Node`'s methods, since generating them for each class would slow every start."""
-    return dataclass(cls, eq=False, repr=False, slots=True)
+    node: Any = dataclass(cls, eq=False, repr=False, slots=True)
+    node._fields = attrgetter(*node.__match_args__)
+    return node
 
 
 @_node
@@ -23,6 +26,7 @@ class Node:
 
     start: int
     end: int
+    _fields: ClassVar[attrgetter]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and type(other) is type(self) and other._content() == self._content()
@@ -30,9 +34,8 @@ class Node:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self._content()))})"
 
-    def _content(self) -> list[object]:
-        names: tuple[str, ...] = self.__match_args__  # the fields, without the cost of `dataclasses.fields`
-        return [getattr(self, name) for name in names[2:]]
+    def _content(self) -> Sequence[object]:
+        return self._fields(self)[2:]
 
 
 # Expressions
@@ -118,8 +121,8 @@ class MemberRelation(Relation):
 
     spelling: str
 
-    def _content(self) -> list[object]:
-        return [self.left, self.operator, self.right]
+    def _content(self) -> Sequence[object]:
+        return self.left, self.operator, self.right
 
 
 @_node
@@ -279,16 +282,19 @@ Statement = (
 )
 
 
-def walk(node: Node) -> Iterator[Node]:
+def walk(node: Node) -> list[Node]:
     """A node and all that lie under it, in the order written within each field."""
-    pending: list[object] = [node]
+    found, pending = [], [node]
     while pending:
-        part = pending.pop()
-        if isinstance(part, Node):
-            yield part
-            pending += [] if type(part) is Word else part._content()[::-1]
-        elif isinstance(part, list):
+        part: Any = pending.pop()
+        if type(part) is Word:
+            found.append(part)
+        elif type(part) is list:
             pending += part[::-1]
+        elif isinstance(part, Node):
+            found.append(part)
+            pending += part._fields(part)[:1:-1]
+    return found
 
 
 def children(node: Node) -> list[Node]:

@@ -56,7 +56,7 @@ class TreeBuilder(Transformer):
     """A method for each rule of the grammar, which lark calls as it parses."""
 
     def name(self, parts: list[Token]) -> Word:
-        return _word(str(parts[0]), parts[0].start_pos)
+        return _word(parts[0][:], parts[0].start_pos)  # the slice is a plain string
 
     star = unknown = name
 
@@ -160,21 +160,24 @@ def _span(parts: list[Any]) -> tuple[int, int]:
 
 def _items(shortcut: Token) -> list[Any]:
     """Its words, and its pairs such as `a=b` and `a: 1`."""
-    items: list[Node] = []
+    items, offset = list[Node](), shortcut.start_pos
     for found in _ITEM.finditer(shortcut):
-        left = _word(found[1], shortcut.start_pos + found.start())
-        right = _word(found[3], shortcut.start_pos + found.start(3)) if found[3] else None
-        items.append(Relation(left.start, right.end, left, found[2], right) if right else left)
+        left, operator, right = found.groups()
+        item: Node = _word(left, offset + found.start())
+        if right:
+            value = _word(right, offset + found.start(3))
+            item = Relation(item.start, value.end, item, operator, value)
+        items.append(item)
     return items
 
 
 def _word(spelling: str, start: int) -> Word:
     end, first = start + len(spelling), spelling[0]
+    if first >= "A":
+        return Word(start, end, "name", spelling if spelling.isascii() else normal_name(spelling))
     if first == '"':
         return Word(start, end, "quoted", normal_name(_unquoted(spelling, start)))
-    if first in "+-*/?.0123456789":
-        return Word(start, end, first if spelling in "+-*/?" else "number", spelling)
-    return Word(start, end, "name", normal_name(spelling))
+    return Word(start, end, first if spelling in "*?" else "number", spelling)
 
 
 def _unquoted(spelling: str, start: int) -> str:

@@ -18,8 +18,12 @@ Run = list[Any]
 
 
 def nested(run: Run) -> Node:
-    if len(run) == 3 and not isinstance(run[0], Token) and run[1] in _COMPARISONS:  # by far the commonest
-        return Relation(run[0].start, run[2].end, run[0], str(run[1]), run[2])
+    if len(run) == 3 and not isinstance(run[0], Token):  # one operator, which is by far the commonest
+        left, mark, right = run
+        if mark in _COMPARISONS:
+            return Relation(left.start, right.end, left, str(mark), right)
+        if mark not in ("if", "else"):
+            return Operation(left.start, right.end, [str(mark)], [left, right])
     present = {part for part in run if isinstance(part, Token)}
     if present <= _ARITHMETIC:
         return _sum(run) if "+" in present or "-" in present else _product(run)

@@ -103,6 +103,7 @@ def _parse(source: SourceFile, start: int, rule: str) -> tuple[Any, int]:
     The grammar has no line ends, so this decides where a line stops, and whether a `{` opens a block of rows.
     """
     line = parser().parse_interactive(start=rule)
+    feed = line.parser_state.feed_token
     seen: list[Token] = []
     opened: list[Token] = []
     in_key = rule == "row"
@@ -113,7 +114,7 @@ def _parse(source: SourceFile, start: int, rule: str) -> tuple[Any, int]:
                 continue
             seen.append(token)
             if kind not in _STRUCTURE:
-                line.feed_token(token)
+                feed(token)
                 continue
             if kind in (LINE_END, TEXT_END) or (kind == "CLOSE_CURLY" and rule == "row" and not opened):
                 break
@@ -124,7 +125,7 @@ def _parse(source: SourceFile, start: int, rule: str) -> tuple[Any, int]:
                 return line.feed_token(_END), _after_block(source, block)
             if kind == "OPEN_CURLY" and seen[0].type in ("VAR", "DECISION"):
                 _refuse_many_states(source, token)
-            line.feed_token(token)
+            feed(token)
             in_key = in_key and kind != "COLON"
             track_brackets(opened, token)
             if len(opened) > MAX_NESTING:
