@@ -132,7 +132,7 @@ class CheckedCall(NamedTuple):
         if isinstance(argument, str):
             return argument
         if isinstance(argument, list | CheckedFormula):
-            raise self.mistake(position, "expected the name of a variable")
+            raise self.mistake(position, "expected the name of a variable", "list names without braces or formulas")
         raise self._has_state(position, argument.variable)
 
     def sides(self) -> tuple[tuple[str, ...], tuple[str, ...]]:

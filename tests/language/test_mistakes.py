@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bnlang import BnError
+from bnlang import BnError, loads
 from bnlang.language import read_model, write_model
 from bnlang.queries import REGISTRY
 from tests.language.networks import summary
@@ -54,6 +54,30 @@ def test_one_huge_mistake_gets_one_short_message(text):
     error = error_of(text)
     assert len(error.problems) == 1
     assert len(str(error)) < 600
+
+
+@pytest.mark.parametrize(
+    ("ask", "text", "cause"),
+    [
+        ("query", "a | b=y", "<query>:1:1: this is not a query"),
+        ("query", "P(a)\nP(b)", "<query>:2:1: expected one query"),
+        ("query", "P(c=x | d=y, c=z)", "<query>:1:3: the model lacks these tables: P(a), P(b), P(c), P(d | c)"),
+        ("probability", "a=y, b", "<event>:1:6: expected a variable and its state"),
+        ("mean", "a, b", "<formula>:1:1: expected one formula"),
+        ("mean", "b", "b has no value, as its states are not numbers"),
+        ("evidence", "a", "<evidence>:1:1: this does not say what a is"),
+        ("model", "var a\0", "<text>:1:1: this is not text, but a binary file or UTF-16"),
+        ("model", "var a in {" + "x, " * 100_000 + "y, z}", "<text>:1:10: a variable may have 100,000 states at most"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_mistakes_that_no_file_shows(ask, text, cause):
+    model = loads("var a, b in {x, y}\nc -> d")
+    asks = {"model": loads, "evidence": lambda text: model.posterior("b", text)}
+    with pytest.raises(BnError) as caught:
+        (asks.get(ask) or getattr(model, ask))(text)
+    assert len(caught.value.problems) == 1
+    assert str(caught.value).partition("\n")[0] == cause
 
 
 def test_a_flood_of_mistakes_is_cut_short():

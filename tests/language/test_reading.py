@@ -267,3 +267,7 @@ def test_a_document_pickles():
 )
 def test_is_complete(text, complete):
     assert is_complete(text) is complete
+
+
+def test_one_letter_is_no_slip_for_another():
+    assert list(read_model("var a, b\nc -> d").network.variables) == ["a", "b", "c", "d"]

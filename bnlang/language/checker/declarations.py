@@ -193,8 +193,10 @@ class Declarations:
         sources = {word.text for word in left}
         others = [name for name in {**self.earlier.variables, **self.variables} if name not in sources]
         if not others and not self.doubtful:
-            mend = "declare the features with `var`, or take them from data with `bnlang discover --method naive`"
-            raise SourceError(star, "there is no other variable for `*` to point at", mend)
+            cause = "`*` stands for the model's other variables, and it declares none"
+            command = f"bnlang discover DATA --method naive --target {shown(left[0].text)}"
+            mend = f"declare them, as in `var x, y`; for all the columns of a file, run `{command}`"
+            raise SourceError(star, cause, mend)
         return [Word(star.start, star.end, "name", name) for name in others]
 
     def add_header(self, header: Header) -> None:
@@ -213,7 +215,11 @@ class Declarations:
         extra = [parent for parent in arrows if parent not in named]
         lacking = [word for word in header.parents if word.text not in arrows and word.text in self]
         if extra:
-            names = listing([*map(shown, extra)])
+            names, first = listing([*map(shown, extra)]), arrows[extra[0]]
+            if self.source.plain[first.start] == "*":
+                cause = f"the `*` on {self._lines([first])} points at {shown(child)} too, and this header lacks {names}"
+                mend = "add to the header, or list the children in the place of `*`"
+                raise SourceError(header.table.header, cause, mend)
             cause = f"arrows lead to {shown(child)} from {names}, which this header does not name"
             mend = f"add to the header, or change the arrows ({self._lines(arrows[parent] for parent in extra)})"
             raise SourceError(header.table.header, cause, mend)
@@ -254,7 +260,8 @@ def _edit_keys(name: str, declared: bool) -> Iterator[tuple[object, str]]:
     for index in range(len(name) if len(name) <= 200 else 0):
         shorter = name[:index] + name[index + 1 :]
         yield ("cut" if declared else "whole"), shorter
-        yield index, shorter
+        if shorter:  # or any letter would be a slip for any other
+            yield index, shorter
         if not declared:
             yield "whole", shorter[: index + 1] + name[index] + shorter[index + 1 :]
 

@@ -25,7 +25,7 @@ from bnlang.language.calls import CheckedFormula, temporary
 from bnlang.language.checker.formula_reader import FormulaReader
 from bnlang.language.checker.number_reader import Typed, nonnegative
 from bnlang.language.checker.scope import Scope, entries_of, label_of, name_of, per_state
-from bnlang.language.diagnostics import SourceError, SourceFile, at
+from bnlang.language.diagnostics import AlreadyReported, SourceError, SourceFile, at
 from bnlang.language.spelling import shown
 from bnlang.language.tree import Braces, Bracketed, Call, Formula, Node, Operation, Relation, Vector, Word, walk
 
@@ -46,6 +46,7 @@ class FindingReader:
         self.scope = scope
         self.before_learning = before_learning
         self._drawn: list[str] = []
+        self._lacks_tables = False  # whether that has been reported
 
     def evidence(self, nodes: Sequence[Node]) -> tuple[Finding, ...]:
         return tuple(finding for group in self.source.attempt_each(nodes, self._findings) for finding in group)
@@ -220,8 +221,12 @@ class FindingReader:
 
     def _require_tables(self) -> None:
         """Called for a variable that has no states yet, which only a file's own queries may name."""
-        if not self.before_learning:
-            self.network.require_tables()
+        if self.before_learning:
+            return
+        if self._lacks_tables:
+            raise AlreadyReported
+        self._lacks_tables = bool(self.network.missing_tables)
+        self.network.require_tables()
 
 
 def is_intervention(node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -9,7 +10,7 @@ from itertools import pairwise, product
 from typing import NamedTuple, TypeVar, cast
 
 from bnlang.core import CPD, Variable
-from bnlang.core.plates import Plate, Template, check_member_count, split_member
+from bnlang.core.plates import Plate, Template, check_member_count
 from bnlang.errors import TooLarge, clipped
 from bnlang.language.diagnostics import AlreadyReported, SourceError, SourceFile
 from bnlang.language.indices.ranges import Unit, read_plates, steps_needed
@@ -264,15 +265,10 @@ class Expansion:
 
     def _listed(self, statement: Declaration | Hidden, word: Word) -> list[Word]:
         if isinstance(statement, Hidden) and isinstance(word, Indexed):
-            instances = Instances(self.subscripts, [word], self._horizon)
-            found = [one for at in range(instances.count) for one in instances.words(word, at)]
-            plate = self.plates[word.text]
-            steps = (
-                {split_member(one.text)[1][plate.time] for one in found} if plate.time is not None else {self._horizon}
-            )
-            if self._horizon not in steps or (plate.time is not None and len(steps) < len(plate.ranges[plate.time])):
+            if not self._has_every_step(word):
                 raise SourceError(word, "a variable with time is hidden at every step or at none", "drop the step")
-            return found
+            instances = Instances(self.subscripts, [word], self._horizon)
+            return [one for at in range(instances.count) for one in instances.words(word, at)]
         if isinstance(statement, Declaration) and not isinstance(word, Indexed):
             self._refuse_bare([word])
         if word.text in self.subscripts.doubtful and isinstance(word, Indexed):
@@ -280,6 +276,14 @@ class Expansion:
         if word.text not in self.plates:
             return [word]
         return [Word(word.start, word.end, "quoted", name) for name in self.plates[word.text].members()]
+
+    def _has_every_step(self, word: Indexed) -> bool:
+        plate = self.subscripts.plate(word)
+        if plate.time is None or is_word(index := word.indices[plate.time], "*"):
+            return True
+        if isinstance(index, Range):
+            return not index.high and self.subscripts.whole(index.low) == plate.ranges[plate.time].start
+        return isinstance(index, Word) and self.subscripts.bounds([word]).get(index.text, (0, 0))[1] == math.inf
 
     def _refuse_bare(self, words: Sequence[Node]) -> None:
         for word in words:

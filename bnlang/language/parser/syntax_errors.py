@@ -61,7 +61,7 @@ _SLIPS = (
     (r"^[^(]*\0(<-|=>|--|- >|>)", "write an edge as `cause -> effect`"),
     (r"^\0\{", "put `{` at the end of its header's line"),
     (r"^\0\}", "remove it, or look for a missing `{` above"),
-    (r"\* *\0(->|,)|^\0\*", "`*` stands alone at the end, as in `class -> *`"),
+    (r"\* *\0(->|,)|^\0\*|->.*, *\0\*", "`*` stands alone at the end, as in `class -> *`"),
     (r"\bnot \0in\b|\0not +in\b", "write `x!=a, x!=b`, or list the other states with `in`"),
     (r"\0(AND|OR|IF|ELSE)\b|\bNOT +\0", "write `and`, `or`, `not`, `if` and `else` in lower case"),
     (r":=.*\0\|", "write `or`"),
