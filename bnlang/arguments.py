@@ -180,7 +180,7 @@ def record(network: Network, evidence: Any, unknown: object, asked: Iterable[Any
     for name, column in next(dataset.batches()).columns.items() if dataset and dataset.variables else ():
         states, cell = network.variables[name].states, column.item()
         if dataset and name in network.texts:
-            cell = None if math.isnan(cell) else [*row.values()][dataset.selection.matches[0][1][name]][0]
+            cell = None if math.isnan(cell) else [*row.values()][dataset.selection.positions[name]][0]
         found[name] = cell if not states else states[cell] if cell >= 0 else None
     skipped = {one for one in asked if isinstance(one, str)}
     skipped |= {part.variable for one in asked for part in (one, *listed(one)) if hasattr(part, "variable")}

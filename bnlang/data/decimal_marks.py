@@ -86,7 +86,7 @@ class _Cell(NamedTuple):
 
 
 def _mark(shown: set[DecimalMark], file_mark: DecimalMark) -> DecimalMark:
-    """Only a text file's first rows can show points between thousands: in a sheet, 1.234 may be a numeric cell."""
+    """Points separate thousands only if a text file's first rows say so. In a sheet, 1.234 may be a numeric cell."""
     mark = chosen_mark(shown, file_mark)
     return "," if mark == ".," and file_mark != mark else mark
 

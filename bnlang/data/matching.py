@@ -21,7 +21,7 @@ def with_matched_columns(reader: Reader, names: Collection[str]) -> tuple[Reader
 
 
 def match_columns(reader: Reader, names: Collection[str]) -> dict[str, int]:
-    """The position of each name that has a column: under that very name, or else ignoring case."""
+    """The position of each name that has a column: under that very name, or else under a loose spelling of it."""
     columns = reader.columns
     exact = dict(zip(columns, range(len(columns))))
     found = {name: exact[name] for name in names if name in exact}
@@ -51,9 +51,9 @@ def match_columns(reader: Reader, names: Collection[str]) -> dict[str, int]:
 
 
 def _loosely(name: str) -> str:
-    """Without its case, or the spaces in a subscript such as `cell[1,2]`."""
+    """Without its case, or the spaces in a subscript such as `cell[1,2]`, and with a space for each underscore."""
     plate, index = split_member(name)
-    return folded(member_name(plate, index) if index else name)
+    return folded((member_name(plate, index) if index else name).replace("_", " "))
 
 
 def _twice(reader: Reader, name: str, positions: list[int]) -> DataError:

@@ -9,8 +9,8 @@ from typing import Literal
 from bnlang.core.labels import NUMBER, normal_name
 from bnlang.errors import clipped
 
-# The decimal mark decides what 1,234 and 1.234 mean, and is empty if it is not known. People type decimal points even
-# among decimal commas, so 1.234 is a whole number only under ".,": where points are seen as in 2.345,5.
+# The decimal mark decides what 1,234 and 1.234 mean. It is "" if it is not known. People type decimal points even among
+# decimal commas, so under "," the cell 1.234 is ambiguous. It is 1234 only under ".,", in a file that has 2.345,5.
 DecimalMark = Literal[".", ",", ".,", ""]
 MARK_ADVICE = "save the numbers without thousands separators, and with one decimal mark throughout"
 

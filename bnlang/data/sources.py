@@ -82,8 +82,8 @@ class Selection:
             raise DataError(f"{clipped(str(weight))} cannot be both a variable and the weight")
         wanted = names if self.weight is None else dict.fromkeys([*names, self.weight])
         self.matches = [with_matched_columns(reader, wanted) for reader in source.readers]
-        first, positions = self.matches[0]
-        self._claimed = list(positions.values())
+        self.reader, self.positions = first, positions = self.matches[0]  # the first file, and each name's place in it
+        self._claimed = set(positions.values())
         for name in unread:
             for _, matched in self.matches:
                 matched.pop(name, None)
@@ -100,7 +100,7 @@ class Selection:
     @cached_property
     def columns(self) -> tuple[str, ...]:
         """All that the files have: those of the first, and then any that later ones add."""
-        columns = self.matches[0][0].columns
+        columns = self.reader.columns
         for reader, _ in self.matches[1:]:
             matched = set(match_columns(reader, dict.fromkeys(filter(None, columns))).values())
             columns += tuple(name for at, name in enumerate(reader.columns) if at not in matched and name)
@@ -109,8 +109,7 @@ class Selection:
     @property
     def unused(self) -> tuple[str, ...]:
         """The first file's columns that no name matches."""
-        columns, claimed = self.matches[0][0].columns, set(self._claimed)
-        return tuple([column for at, column in enumerate(columns) if at not in claimed])
+        return tuple([column for at, column in enumerate(self.reader.columns) if at not in self._claimed])
 
     @cached_property
     def weight_totals(self) -> WeightTotals:
@@ -126,11 +125,8 @@ class Selection:
         return source.weight_totals[self.weight]
 
     def no_column(self, name: str, purpose: str = "", mend: str = "") -> DataError:
-        reader, _ = self.matches[0]
-        mends = [suggestion(name, list(filter(None, reader.columns)), "columns"), mend]
-        return DataError(
-            f"there is no column {clipped(name)}{purpose}", "; ".join(filter(None, mends)), Place(reader.name)
-        )
+        mend = "; ".join(filter(None, [suggestion(name, list(filter(None, self.reader.columns)), "columns"), mend]))
+        return DataError(f"there is no column {clipped(name)}{purpose}", mend, Place(self.reader.name))
 
     def categories(self, name: str) -> list[str]:
         """The labels that the files or the frame declare for a column."""
@@ -141,9 +137,8 @@ class Selection:
         """All rows, if they are at hand and unweighted. Streaming would cost more than predicting one row."""
         if len(self.matches) > 1 or self.weight is not None or self.source.is_split:
             return None
-        reader, positions = self.matches[0]
-        stored = reader.single_chunk(list(positions.values()))
-        return stored and self._named(stored, positions, WeightTotals())
+        stored = self.reader.single_chunk(list(self.positions.values()))
+        return stored and self._named(stored, self.positions, WeightTotals())
 
     def chunks(self, label: str) -> Iterator[Chunk]:
         return self.map(lambda chunk: chunk, label)
@@ -205,8 +200,8 @@ class Selection:
     def parts(self) -> list[Source]:
         """Disjoint sources that can be sent to other processes."""
         if self.source.is_split:  # a row's side depends on the rows before it, so these parts carry their rows
-            reader, positions = self.matches[0]
-            return [Source([ChunkReader(reader, one, positions)], is_part=True) for one in self.chunks("splitting")]
+            readers = (ChunkReader(self.reader, chunk, self.positions) for chunk in self.chunks("splitting"))
+            return [Source([reader], is_part=True) for reader in readers]
         if any(map(has_guessed_number, self._first_chunks())):  # parts cannot compare their decimal marks
             deque(self.map_all(lambda _: None, "checking decimal marks"), maxlen=0)
         parts = [part for reader, positions in self.matches for part in reader.parts(list(positions.values()))]

@@ -77,7 +77,7 @@ def _drawn_engines(
 
 def filled_tables(dataset: Dataset, fill: Callable[[Batch], Columns], draws: int | None = None) -> Iterator[pa.Table]:
     """The rows as they were typed, with what `fill` has for each batch in their gaps."""
-    added, places, times = ["draw"] if draws else [], dataset.selection.matches[0][1], draws or 1
+    added, places, times = ["draw"] if draws else [], dataset.selection.positions, draws or 1
     names = [*renamed_inputs(dataset.selection.columns, added), *added]
 
     @cache
@@ -103,7 +103,7 @@ def filled_tables(dataset: Dataset, fill: Callable[[Batch], Columns], draws: int
 def scores(engine: Engine, source: Source, unknown: str) -> Iterator[pa.Table]:
     dataset, added = _dataset(engine, source, unknown), ["log_likelihood", "most_surprising"]
     names = [*renamed_inputs(dataset.selection.columns, added), *added]
-    labels = [names[dataset.selection.matches[0][1][name]] for name in dataset.variables]
+    labels = [names[dataset.selection.positions[name]] for name in dataset.variables]
 
     def tables() -> Iterator[pa.Table]:
         for batch, stored in _batches(dataset, "scoring"):

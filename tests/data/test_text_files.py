@@ -551,6 +551,7 @@ def test_a_star_in_a_path(saved, tmp_path):
 @pytest.mark.parametrize("decimal", [".", ",", ".,", ""])
 def test_amounts_are_read_in_bulk_as_they_are_one_by_one(decimal):
     amounts = ["5", "-5", "007", "1.234", "1,234", "0,123", "1.234,5", "1,234.5", "1.234.567", "12,34.5", "1_234,5"]
-    texts = [before + amount + after for before in ("", "€", "$ ") for amount in amounts for after in ("", "\xa0€")]
-    wanted = [float(plain_number(text, decimal) or "nan") for text in texts]
+    befores, afters = ("", "€", "$ ", " "), ("", "\xa0€", "%", "e2", "e2%")
+    texts = [before + amount + after for before in befores for amount in amounts for after in afters]
+    wanted = [float(plain_number(text.strip(), decimal) or "nan") for text in texts]
     np.testing.assert_array_equal(as_numbers(pa.array(texts), decimal, padded=False), wanted)

@@ -76,6 +76,10 @@ def test_columns_match_exactly_before_they_match_ignoring_case():
         Dataset(open_source({"ab": [0]}), real("Ab", "aB"))
 
 
+def test_a_space_in_a_column_matches_an_underscore():
+    assert read({"Body Mass": [1], "a b": [2], "a_b": [3]}, real("body_mass", "a_b")) == {"body_mass": [1], "a_b": [3]}
+
+
 def test_missing_cells_are_counted_by_spelling():
     source = open_source({"a": ["x", "?", None, "z", " ?"], "b": [1, 2, 3, np.nan, 5.5]})
     (batch,) = Dataset(source, discrete(a="x") | real("b"), unknown="missing").batches()

@@ -92,7 +92,7 @@ class Delimited(HeaderReader):
             done = block.progress
 
     def _blocks(self) -> Iterator[TextBlock]:
-        """Wide rows get larger blocks, as each column of each has a fixed cost. A small file gets even ones."""
+        """Wide rows get larger blocks, as each column has a fixed cost. A small file is split evenly for 2 threads."""
         size = min(max(BLOCK_BYTES * (2 if self.width > 100 else 1), 2**13 * self.width), 8 * BLOCK_BYTES)
         if self.keeps and 4 * self.size > size:
             size = int(self.size / (2 * math.ceil(self.size / size / 2))) + 1

@@ -118,7 +118,7 @@ def arrow_column(table: pa.Table | pa.RecordBatch, position: int) -> Any:
 
 
 def matrix_frame(matrix: np.ndarray, names: Sequence[str], others: Mapping[str, Any]) -> FrameReader:
-    """Checks run over the whole matrix: a pass down one of its columns would fetch all of it from memory."""
+    """The matrix is checked as a whole, since a pass down each column would fetch all of it from memory each time."""
     matrix = matrix.astype(float, copy=False) if matrix.dtype.kind == "f" else matrix
     columns = [*matrix.T, *(_checked(name, column, len(matrix)) for name, column in others.items())]
     return FrameReader([*names, *others], len(matrix), columns.__getitem__, _ready(matrix) if len(matrix) > 1 else ())

@@ -80,7 +80,7 @@ class HeaderReader(Reader):
         return self.alternatives[index]
 
     def _matches(self, row: Record, keys: set[str]) -> int:
-        """How many of its cells are these names. One that recurs in its column is a label that looks like a name."""
+        """How many of a row's cells are these names. A cell that recurs in its column is a label, and not a name."""
         if row.line > self.header.line and not _are_names(row.cells):
             return 0
         others = [other.cells for other in self.head if other is not row]
@@ -154,7 +154,7 @@ def _are_names(cells: Sequence[str]) -> bool:
 
 
 def _heads_numbers(header: Record, rows: Sequence[Record]) -> bool:
-    """Whether it has a word over a column of numbers."""
+    """Whether the header has a word over a column of numbers."""
     columns = zip(header.cells, *(row.cells for row in rows if row.line > header.line))
     words = (cells for name, *cells in columns if not (is_missing(name.strip()) or is_number(name)))
     return any(cells and all(map(is_number, cells)) for cells in words)

@@ -1,4 +1,4 @@
-"""Rows of totals and subtotals, which would pass for cases. It takes their sums, and a label or place, to tell one."""
+"""Refusing rows of totals, which would pass for cases. Such a row holds sums, and is labelled so or comes last."""
 
 from __future__ import annotations
 

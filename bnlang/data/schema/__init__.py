@@ -82,7 +82,7 @@ def discover_schema(
     selection = source.select(named, weight)
     for reader, _ in selection.matches:
         reader.check_header()
-    reader, positions = selection.matches[0]
+    reader, positions = selection.reader, selection.positions
     for name in named:
         if name not in positions and (name not in declared or name == target):
             raise selection.no_column(name, " for the target" if name == target else " to ignore")

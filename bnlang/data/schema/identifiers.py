@@ -1,7 +1,7 @@
 """Columns whose cells nearly all differ: row numbers, keys and dates, and free text.
 
-All but the last only label the rows. In a sorted file they predict the class perfectly, and say nothing
-about a new case.
+Free text is a feature. The others only label the rows: in a sorted file they predict the class perfectly, and yet
+say nothing about a new case.
 """
 
 from __future__ import annotations

@@ -153,7 +153,7 @@ class Contents:
 
     @property
     def has_measurements(self) -> bool:
-        """The stricter test for a target: many fractions, or still more whole numbers that do not count 1, 2, 3..."""
+        """The stricter test for a target: over 10 numbers with fractions, or over 20 that are not just 1, 2, 3..."""
         distinct = {_as_typed(label, number) for label, number in self.numbers.items()}
         if self.profile.overflow or any(number % 1 for number in distinct):
             return self.has_many_numbers
