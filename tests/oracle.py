@@ -12,6 +12,12 @@ from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.cpds.terms.noisy_or import NoisyOrCPD
 
 
+def noisy_or(child, strengths, effect, leak=0.0):
+    """From the strength of each state of each parent. `effect` is the index of the state that they bring about."""
+    effects = tuple(np.column_stack([1 - row, row]) for row in strengths.values())
+    return NoisyOrCPD((child,), tuple(strengths), effects, np.array([1 - leak, leak]), effect == 0)
+
+
 def random_network(rng, discrete=6, reals=0, zeros=True, most_states=3, most_parents=3):
     """With zeros, one-state and isolated variables, noisy-ORs, real parents and joint tables, in any order."""
     variables, parents, tables = {}, {}, {}
@@ -28,7 +34,7 @@ def random_network(rng, discrete=6, reals=0, zeros=True, most_states=3, most_par
         variables[name], parents[name] = Variable.discrete(name, [f"s{state}" for state in range(size)]), its
         if size == 2 and its and rng.random() < 0.3:
             strengths = tuple(rng.random(states) * (np.arange(states) == states - 1) for states in shape(its))
-            tables[name] = NoisyOrCPD.of(name, dict(zip(its, strengths)), int(rng.integers(2)), rng.choice([0.05, 0.3]))
+            tables[name] = noisy_or(name, dict(zip(its, strengths)), int(rng.integers(2)), rng.choice([0.05, 0.3]))
             continue
         values = rng.random((*shape(its), size)) + 0.05
         if zeros and rng.random() < 0.5:

@@ -41,7 +41,7 @@ class DecisionCPD(CPD):
         known = [f"known by then: {listing(self.parents, 100)}"] if self.parents else []
         return Listing([], [], 0, {"options": options}, [f"options: {listing(options, 100)}", *known])
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         return {}
 
 

@@ -87,12 +87,12 @@ class UtilityTable(Utility):
         rows = ([*key, value] for key, value in zip(keys, self.values.flat))
         return Listing([*self.parents, "utility"], rows, self.values.size, {"values": self.values})
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         return {self.children[0]: LabelledArray(network.states(self.parents), ["utility"], self.values[..., None])}
 
 
 class RealUtilityTable(UtilityTable):
-    """One with too many different values for each to be a state."""
+    """A table with so many different values that its variable is real, rather than having a state for each."""
 
     is_real = True
     uniform_count = 0
@@ -103,7 +103,7 @@ class RealUtilityTable(UtilityTable):
 
 
 class UtilityFormula(Utility, RealFormulaCPD):
-    """One with real parents, or with too many discrete ones for a table. Its variable is real."""
+    """A utility with real parents, or with too many discrete ones for a table. Its variable is real."""
 
     def terms(self, observed: Mapping[str, float]) -> tuple[list[UtilityTerm], list[Factor]]:
         known = self.by_own_names(observed)
@@ -164,7 +164,7 @@ def utility_table(name: str, parents: Sequence[str], values: np.ndarray) -> tupl
 def utility(
     name: str, formulas: Sequence[Expression], choice: RowChoice, parents: Sequence[Variable]
 ) -> tuple[Variable, Utility]:
-    """The same from a formula for each row: a table, wherever that is possible and not wasteful."""
+    """A utility's variable and its CPD, from a formula for each row. It becomes a table unless that is too wide."""
     names, real = tuple(one.name for one in parents), tuple(one.name for one in parents if one.is_real)
     cpd = UtilityFormula((name,), names, tuple(parents), choice, tuple(formulas), real_parents=real)
     shape = [len(parent.states) for parent in parents]

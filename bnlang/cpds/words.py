@@ -118,7 +118,7 @@ class WordsCPD(CPD):
         """Each word's probability, with the words on the last axis."""
         return self.probabilities(network.prior).reshape(self.counts.shape)
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         return {self.children[0]: LabelledArray(network.states(self.parents), self.words, self.table(network))}
 
 

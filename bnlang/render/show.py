@@ -39,7 +39,7 @@ class ShownTables(Result):
         return record_columns(
             {"variable": child, "given": ", ".join(map(stated, sheet.axes, key)), "column": column, "value": value}
             for network, cpd in map(self.network.written_family, self.cpds)
-            for child, sheet in ({} if cpd.is_missing else cpd.sheets(network)).items()
+            for child, sheet in ({} if cpd.is_missing else cpd.labelled_arrays(network)).items()
             for (*key, column), value in zip(product(*sheet.axes.values(), sheet.columns), sheet.values.flat)
         )
 

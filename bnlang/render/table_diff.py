@@ -74,7 +74,7 @@ def _sheets(network: Network) -> dict[tuple[str, str], tuple[str, LabelledArray]
     """Each with its title, by its kind and its variable: tables of two kinds have no numbers in common."""
     sheets = {}
     for cpd in {cpd.children: cpd for cpd in network.tables.values()}.values():
-        for child, sheet in cpd.sheets(network).items():
+        for child, sheet in cpd.labelled_arrays(network).items():
             sheets[cpd.kind, child] = repr(cpd) if len(cpd.children) == 1 else f"{child} in {cpd}", sheet
     for name, loss in network.losses.items():
         sheets["loss", name] = (

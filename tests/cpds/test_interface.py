@@ -123,14 +123,6 @@ class Vote(TermCPD):
     terms: list[Term]
 
     @classmethod
-    def check_header(cls, child, state):
-        pass
-
-    @classmethod
-    def check_term(cls, term, child, parent, state):
-        pass
-
-    @classmethod
     def from_terms(cls, child, parents, state, terms):
         return cls((child.name,), tuple(parent.name for parent in parents), terms)
 

@@ -8,11 +8,11 @@ import pytest
 from bnlang.core import Kind, Loss, Network, Variable
 from bnlang.core.probabilities import rescaled
 from bnlang.cpds import TabularCPD
-from bnlang.cpds.terms.noisy_or import NoisyOrCPD
 from bnlang.errors import BnError, TooLarge
 from bnlang.formats import check_writable, write_network
 from bnlang.system import files
 from tests.formats.samples import FILES, assert_garden, read_network, states
+from tests.oracle import noisy_or
 
 WRITTEN = ["bif", "xmlbif", "net", "xdsl", "uai"]
 AWKWARD = [
@@ -156,7 +156,7 @@ def test_the_layout_that_other_readers_need(tmp_path):
 def test_counts_are_resolved_and_noisy_ors_expanded(through, caplog, extension):
     caplog.set_level("INFO")
     counts = TabularCPD(("a",), (), np.array([2.0, 4.0]), counted=True)
-    noisy = NoisyOrCPD.of("b", {"a": np.array([0, 0.5])}, 1, leak=0.2)
+    noisy = noisy_or("b", {"a": np.array([0, 0.5])}, 1, leak=0.2)
     back = through(network_of([coin("a")[0], coin("b")[0]], counts, noisy), extension)
     a, b = map(back.probabilities, back.variables)
     np.testing.assert_allclose([a, *b], [[3 / 8, 5 / 8], [0.8, 0.2], [0.4, 0.6]])
@@ -172,7 +172,7 @@ def test_bins_and_losses_are_not_dropped_in_silence(through, caplog):
 
 def noisy_network(causes):
     variables, tables = zip(*(coin(f"c{i}") for i in range(causes)))
-    noisy = NoisyOrCPD.of("e", {one.name: np.array([0, 0.5]) for one in variables}, 1)
+    noisy = noisy_or("e", {one.name: np.array([0, 0.5]) for one in variables}, 1)
     return network_of([*variables, coin("e")[0]], *tables, noisy)
 
 

@@ -53,7 +53,8 @@ def test_pooled_learning(structure, blanks):
     for model in learned, saved:
         for name in "xyz":
             found, expected = (
-                side.network.cpd(one).sheets(side.network)[one] for side, one in ((model, f"{name}[2]"), (single, name))
+                side.network.cpd(one).labelled_arrays(side.network)[one]
+                for side, one in ((model, f"{name}[2]"), (single, name))
             )
             np.testing.assert_allclose(found.values, expected.values, atol=1e-3)
 

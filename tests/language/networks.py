@@ -8,6 +8,7 @@ from bnlang.core import Kind, Loss, Network, Prior, UnlearnedCPD, Variable
 from bnlang.core.probabilities import rescaled
 from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.cpds.terms.noisy_or import NoisyOrCPD
+from tests.oracle import noisy_or
 
 KEYWORDS = ["network", "var", "in", "bins", "fixed", "noisy_or", "counts", "loss", "prior", "variance", "assert", "not"]
 KEYWORDS += ["P", "do", "real", "normal", "leak", "rest", "dirichlet"]
@@ -81,7 +82,7 @@ def random_table(rng, variables, members, parents):
         return LinearGaussianCPD(members, parents, real, mean, slopes, roots @ roots.swapaxes(-1, -2), n, fixed=fixed)
     if len(child.states) == 2 and rng.random() < 0.3:
         strengths = tuple(rng.choice([0, 0, 1, 0.3, 1e-20], size) for size in shape)
-        return NoisyOrCPD.of(*members, dict(zip(parents, strengths)), int(rng.integers(2)), rng.choice([0, 0.01]))
+        return noisy_or(*members, dict(zip(parents, strengths)), int(rng.integers(2)), rng.choice([0, 0.01]))
     size = len(child.states)
     rows = np.vstack([rng.dirichlet(np.full(size, 0.3), rng.choice([1, 9])), np.eye(size)[-2:]])
     values = rescaled(rows)[rng.integers(len(rows), size=shape)]

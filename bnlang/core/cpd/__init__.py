@@ -148,7 +148,7 @@ class CPD:
         return self.table(network)[tuple(parents[name] for name in self.parents)]
 
     def log_density(self, network: Network, parents: Values, value: Any) -> np.ndarray:
-        """(*rows): at a real child's value, or for a discrete child the log of a state's probability."""
+        """(*rows): the log of a real child's density at a value, or of a discrete child's probability of a state."""
         rows = self.probabilities_given(network, parents)
         shape = np.broadcast_shapes(rows.shape[:-1], np.shape(value))
         rows, states = np.broadcast_to(rows, (*shape, rows.shape[-1])), np.broadcast_to(value, shape)[..., None]
@@ -204,16 +204,16 @@ class CPD:
         return None
 
     def with_new_states(self, network: Network) -> CPD | None:
-        """For one that is not learnable: itself over variables that have gained states, if that needs no new number."""
+        """A CPD that is not learnable, once the data has added states. None if those would need new numbers."""
         return None
 
     @property
     def cases(self) -> Cases | None:
-        """None if a person wrote all of its numbers, which are then certain."""
+        """What it keeps of its data. None if a person wrote all of its numbers, which are then certain."""
         return None
 
     def posterior(self, network: Network, passes: Passes) -> Posterior:
-        """Of a learned CPD's parameters. If it counts its cases, `passes` may be over simulated ones."""
+        """The posterior of a learned CPD's parameters. If it counts its cases, `passes` may be over simulated ones."""
         raise NotImplementedError
 
     # For saving, showing and comparing
@@ -226,7 +226,7 @@ class CPD:
         """What `show` prints, or None if the full table says it best."""
         return None
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         """Its numbers by child, for `diff`."""
         (child,) = self.children
         return {
@@ -256,7 +256,7 @@ class UnlearnedCPD(CPD):
     def written(self, network: Network) -> None:
         return None
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         return {}
 
 

@@ -5,11 +5,13 @@ Its gradient or its expected counts do add over rows, but they depend on the cur
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from bnlang.core.columns import is_blank
 from bnlang.core.cpd import CPD
 from bnlang.core.cpd.estimators import Columns, Estimator, S
 
@@ -35,14 +37,14 @@ class FamilyRows(NamedTuple):
 
     def complete(self) -> FamilyRows:
         """Without any rows that have a missing cell."""
-        blanks = (np.isnan(column) if column.dtype.kind == "f" else column < 0 for column in self.columns)
-        masks = [mask for mask in blanks if mask.any()]
+        masks = [mask for mask in map(is_blank, self.columns) if mask.any()]
         return self.take(~np.any(masks, axis=0)) if masks else self
 
-    def chunks(self, features: int) -> Iterator[FamilyRows]:
-        """At least one, which may be empty."""
+    def summed(self, job: Callable[[FamilyRows], Any], features: int) -> Any:
+        """The sum, by `merged`, of a job over chunks of the rows, each of which has a design matrix of this width."""
         step = max(_CHUNK_CELLS // features, _MIN_CHUNK_ROWS)
-        return (self.take(slice(start, start + step)) for start in range(0, len(self.weights) or 1, step))
+        chunks = (self.take(slice(start, start + step)) for start in range(0, len(self.weights) or 1, step))
+        return reduce(lambda total, part: total.merged(part), map(job, chunks))
 
 
 class Passes(Protocol):
@@ -66,7 +68,7 @@ class RegressionEstimator(Estimator[S]):
     start_is_best = True  # whether, with no cell missing, `start` leaves nothing to improve
 
     def cases(self, columns: Columns, weights: np.ndarray) -> FamilyRows:
-        """Those of all the members of a shared table."""
+        """The rows in which its family is observed. A shared table gets those of all its members."""
         members = (
             FamilyRows([one.column(columns, name) for name in one.columns], weights) for one in (self, *self.copies)
         )
@@ -82,7 +84,7 @@ class RegressionEstimator(Estimator[S]):
         raise NotImplementedError
 
     def improved(self, statistic: S, parts: Any) -> S:
-        """From the `parts` of the sums over all the cases."""
+        """The next fit, from the `parts` of the sums over all the cases."""
         raise NotImplementedError
 
     def log_prior(self, statistic: S) -> float:

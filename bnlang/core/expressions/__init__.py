@@ -86,7 +86,7 @@ def _choice(*operands: Any) -> Any:
 
 
 def _any(*conditions: Any) -> Any:
-    """One that holds settles it, so that `n = 0 or x/n > 2` is defined."""
+    """A condition that holds settles the result, so that `n = 0 or x/n > 2` is defined."""
     return np.where(reduce(np.fmax, conditions) == 1, 1.0, reduce(np.maximum, conditions))
 
 
@@ -173,6 +173,13 @@ def operands_of(expression: Expression) -> tuple[Expression, ...]:
     return expression.operands if isinstance(expression, _COMPOUND) else ()
 
 
+def mapped(function: Callable[[Expression], Expression], expression: Expression) -> Expression:
+    """With the function applied to each of its operands, if it has any."""
+    if isinstance(expression, _COMPOUND):
+        return expression._replace(operands=tuple(map(function, expression.operands)))
+    return expression
+
+
 def parts_of(*expressions: Expression) -> Iterator[Expression]:
     """These and all that lie under them, from left to right."""
     pending = list(reversed(expressions))
@@ -202,10 +209,8 @@ def uniform_count(*expressions: Expression) -> int:
 
 def substituted(expression: Expression, values: Mapping[str, float]) -> Expression:
     """With these variables fixed, each at a state's index or a real number."""
-    if isinstance(expression, Apply | Draw):
-        return expression._replace(operands=tuple([substituted(operand, values) for operand in expression.operands]))
-    if isinstance(expression, Number) or expression.name not in values:
-        return expression
+    if not (isinstance(expression, _VARIABLE) and expression.name in values):
+        return mapped(lambda operand: substituted(operand, values), expression)
     value = values[expression.name]
     return Number(expression.values[int(value)] if isinstance(expression, Lookup) else float(value))
 
@@ -216,7 +221,7 @@ def grid(names: Iterable[str], shape: Iterable[int]) -> dict[str, np.ndarray]:
 
 
 def one_minus(expression: Expression) -> Expression:
-    """In a form that keeps the digits of a small result, as in `1 - exp(-1e-12)`."""
+    """`1 - expression`, in a form that keeps the digits of a small result, as in `1 - exp(-1e-12)`."""
     operands = operands_of(expression)
     if is_applied(expression, "exp"):
         return applied("negative", applied("expm1", *operands))

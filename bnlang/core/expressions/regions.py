@@ -15,19 +15,11 @@ from bnlang.core.expressions import (
     Real,
     applied,
     evaluate,
+    mapped,
     parts_of,
     variables_in,
 )
 from bnlang.core.labels import number_label
-
-_SIDES = {  # whether a comparison holds below, at and above its number
-    "<": (True, False, False),
-    "<=": (True, True, False),
-    "=": (False, True, False),
-    "!=": (True, False, True),
-    ">=": (False, True, True),
-    ">": (False, False, True),
-}
 
 
 class Region(NamedTuple):
@@ -36,13 +28,8 @@ class Region(NamedTuple):
     cuts: tuple[float, ...]  # rising
     inside: tuple[bool, ...]  # for each piece of the line: below the first cut, at it, up to the next, and so on
 
-    @classmethod
-    def where(cls, comparison: str, number: float) -> Region:
-        """`Region.where(">=", 65)`."""
-        return cls((float(number),), _SIDES[comparison])
-
     def holds(self, values: np.ndarray) -> np.ndarray:
-        if self.inside == _SIDES[">="]:  # the usual step, for which this is far quicker
+        if self.inside == (False, True, True):  # `>=`, the usual step, for which this is far quicker
             return np.greater_equal(values, self.cuts[0])
         return np.take(self.inside, np.searchsorted(self.cuts, values) + np.searchsorted(self.cuts, values, "right"))
 
@@ -80,9 +67,7 @@ class FormulaRegion(NamedTuple):
         """As a formula of the variable of this name, which a shared table may have written as another."""
 
         def renamed(part: Expression) -> Expression:
-            if isinstance(part, Apply):
-                return part._replace(operands=tuple(map(renamed, part.operands)))
-            return Real(name) if isinstance(part, Real) else part
+            return Real(name) if isinstance(part, Real) else mapped(renamed, part)
 
         return renamed(self.formula)
 

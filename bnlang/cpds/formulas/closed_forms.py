@@ -102,12 +102,12 @@ def _known(form: Affine) -> Any:
 
 
 def _either(chance: Any, first: Any, second: Any) -> Any:
-    """Their mixture. One that has no chance may be undefined."""
+    """The first with this probability, and else the second. One whose probability is 0 may be undefined."""
     return np.where(chance == 0, 0.0, chance * first) + np.where(chance == 1, 0.0, (1 - chance) * second)
 
 
 def normal_variance(form: Affine) -> Any:
-    """Of the draws in it, which must all be normal."""
+    """The variance that its draws add up to. They must all be normal."""
     draws = {unknown: slope for unknown, slope in form.slopes.items() if isinstance(unknown, Draw)}
     if any(draw.distribution != "normal" for draw in draws):
         raise NoClosedForm
@@ -160,8 +160,9 @@ def _weighed(chance: Any, log: Any) -> Any:
 
 @np.errstate(all="ignore")
 def chances(condition: Expression, values: Values) -> tuple[Any, Any]:
-    """That it fails, and that it holds. Each is worked out by itself, as 1 minus the other would lose a small one.
+    """The probabilities that a condition fails and that it holds.
 
+    Each is worked out by itself, as 1 minus the other would lose a small one.
     No draw stands in two places, so the parts of a condition are independent given the variables.
     """
     if not (isinstance(condition, Apply) and draws_in(condition)):

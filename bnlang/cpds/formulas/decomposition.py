@@ -31,6 +31,7 @@ from bnlang.core.expressions import (
     evaluate,
     grid,
     is_applied,
+    operands_of,
     parts_of,
     variables_in,
 )
@@ -44,7 +45,7 @@ MAX_SPAN = 10**9  # cells in all of a formula's factors, counting those of a sum
 
 
 class Lowering:
-    """For the formulas of one variable. `factors` grows by one for each helper, whose name no variable can have."""
+    """Takes the formulas of one variable apart. `factors` gains one for each helper, whose name no variable can have."""
 
     def __init__(self, child: str, parents: Sequence[Variable]) -> None:
         """`parents` are in the order declared, so that all chains take their inputs in one order."""
@@ -55,6 +56,7 @@ class Lowering:
         self._names = (name for number in count() if (name := f"\0{number}") not in self._positions)
         self._reduced: dict[Expression, Expression] = {}
         self._helpers: dict[Expression, Lookup] = {}
+        self._links: dict[tuple, tuple[np.ndarray, tuple[float, ...]]] = {}  # a table, and its helper's values
         self._uses: Counter[Expression] = Counter()
         self._span = self.stored = 0
 
@@ -137,7 +139,7 @@ class Lowering:
         return not draws_in(formula) and all(name in self.sizes for name in variables_in(formula))
 
     def _fitted(self, operands: list[Expression]) -> tuple[Expression, ...]:
-        """With a helper for each operand whose values are fewer than the combinations that only it brings in."""
+        """A helper replaces an operand if it has fewer states than the variables that only that operand names."""
         if self.size(*operands) > SMALL:
             scopes = [self.scope(operand) for operand in operands]
             users = Counter(name for scope in dict(zip(operands, scopes)).values() for name in scope)
@@ -175,13 +177,28 @@ class Lowering:
         result = terms[:1]
         for at, term in enumerate(terms[1:], 1):
             if at > 1 or self.size(*result, term) > SMALL:
-                values = self._values(result[0])
                 if comparison:
-                    values = _merged(values, *comparison, *to_come[at])
-                result = [self._new_helper(self.scope(*result), values)]
+                    totals = _merged(self._values(result[0]), *comparison, *to_come[at])
+                    result = [self._new_helper(self.scope(*result), totals)]
+                else:
+                    result = [self._link(result[0])]
             link = self._fitted([*result, term]) if len(self.scope(term)) > 1 else (*result, term)
             result = [Apply(operator, link)]
         return Apply(operator, self._fitted([*result, *others])) if others else result[0]
+
+    def _link(self, formula: Expression) -> Lookup:
+        """A helper for a chain's result so far. The links of a gate are alike, and share the first one's table."""
+        scope, lookups = self.scope(formula), [one for one in operands_of(formula) if isinstance(one, Lookup)]
+        if not (isinstance(formula, Apply) and len(scope) == len(lookups) == len(formula.operands)):
+            return self._new_helper(scope, self._values(formula))
+        key = formula.operator, *(one.values for one in lookups)
+        if key in self._links:
+            table, numbers = self._links[key]
+            self._span += table.size
+            return self._added(((*scope, next(self._names)), table), np.array(numbers))
+        helper = self._new_helper(scope, self._values(formula))
+        self._links[key] = self.factors[-1][1], helper.values
+        return helper
 
     def _drawn(self, draw: Draw) -> Expression:
         """A draw of a whole number becomes a helper that is not certain."""
@@ -252,7 +269,7 @@ def _bounds(values: np.ndarray) -> tuple[float, float]:
 
 
 def _merged(totals: np.ndarray, operator: str, threshold: float, least: float, most: float) -> np.ndarray:
-    """With one total for all that must end above the threshold, given what is to come, and one for all below."""
+    """Merge the totals that must end above the threshold, whatever is still added, and likewise those below it."""
     is_high = COMPARISONS[">=" if operator in (">=", "<") else ">"](totals + least, threshold) == 1
     is_low = COMPARISONS["<=" if operator in ("<=", ">") else "<"](totals + most, threshold) == 1
     high, low = totals.min(where=is_high, initial=np.inf), totals.max(where=is_low, initial=-np.inf)

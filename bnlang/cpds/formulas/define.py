@@ -41,7 +41,7 @@ def define(
 
 
 def _possible_values(formula: Expression, reduced: Expression, lowering: Lowering) -> np.ndarray:
-    """Rising. A wide formula that names a variable twice may get some that cannot occur, with a probability of 0."""
+    """In rising order. A wide formula that names a variable twice may also get values whose probability is 0."""
     scope, names = lowering.scope(reduced), lowering.scope(formula)
     numbers, outcomes = distinct(evaluate(reduced, lowering.grid(scope)))
     is_tangled = len(names) < sum(isinstance(part, Lookup) for part in parts_of(formula)) or draws_in(formula)

@@ -77,7 +77,7 @@ class FormulaCPD(CPD):
     def listing(self, network: Network) -> Listing:
         return Listing([], [], 0, {"formula": self.origin.text if self.origin else ""})
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         return {}
 
 

@@ -8,12 +8,12 @@ from bnlang.core import Network
 from bnlang.core.expressions import (
     ONE,
     ZERO,
-    Apply,
     Draw,
     Expression,
     applied,
     draws_in,
     is_applied,
+    mapped,
     operands_of,
     variables_in,
 )
@@ -28,9 +28,7 @@ def new_name(network: Network, name: str, role: str) -> str:
 
 def standardised(formula: Expression) -> Expression:
     """With each normal draw written as `mean + sd × a standard normal`."""
-    if not isinstance(formula, Apply | Draw):
-        return formula
-    formula = formula._replace(operands=tuple(map(standardised, formula.operands)))
+    formula = mapped(standardised, formula)
     if not (isinstance(formula, Draw) and formula.distribution == "normal"):
         return formula
     mean, sd = formula.operands
@@ -55,11 +53,7 @@ def _outermost(formula: Expression) -> list[Draw]:
 
 
 def with_noise(formula: Expression, noise: Mapping[Draw, Expression]) -> Expression:
-    if isinstance(formula, Draw):
-        return noise[formula]
-    if isinstance(formula, Apply):
-        return formula._replace(operands=tuple(with_noise(operand, noise) for operand in formula.operands))
-    return formula
+    return noise[formula] if isinstance(formula, Draw) else mapped(lambda part: with_noise(part, noise), formula)
 
 
 def solved(formula: Expression, draw: Draw, value: Expression) -> Expression | None:

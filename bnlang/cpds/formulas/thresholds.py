@@ -28,6 +28,7 @@ from bnlang.core.expressions import (
     draws_in,
     evaluate,
     grid,
+    is_constant,
     parts_of,
     variables_in,
 )
@@ -40,7 +41,8 @@ from bnlang.errors import BnError
 
 _PARTIAL = ("reciprocal", "power", "log", "sqrt")  # operators that are undefined for some numbers
 
-# From a formula of real variables, some cuts, and a function that is constant between them: what stands for it.
+# Gives the expression that replaces a threshold. It takes the real formula that is compared, the cuts, and a function
+# from that formula's values to the threshold's, which is constant between the cuts.
 _Step = Callable[[Expression, tuple[float, ...], Callable[[np.ndarray], Any]], Expression]
 
 
@@ -76,6 +78,8 @@ def with_pieces(network: Network) -> Network:
 
 
 class _Rewriter:
+    """Two passes over the formulas: `collect` finds each real variable's cuts, and `rewrite` puts its piece in."""
+
     def __init__(self, network: Network) -> None:
         self.variables, self.tables = dict(network.variables), dict[str, CPD]()
         self._subjects: dict[tuple[Expression, tuple[str, ...]], str] = {}
@@ -167,9 +171,9 @@ def _replaced(formula: Expression, step: _Step, is_guarded: bool) -> Expression:
     operands = [_replaced(one, step, is_guarded or operator in ("if", "any", "all")) for one in formula.operands]
     if operator in COMPARISONS and _has_reals(*operands):
         (left, right), compare = formula.operands, COMPARISONS[operator]
-        if not (variables_in(left) or draws_in(left)) and _can_stand_alone(right, is_guarded):
+        if is_constant(left) and _can_stand_alone(right, is_guarded):
             return step(right, (float(evaluate(left)),), lambda points: compare(evaluate(left), points))
-        is_number = not (variables_in(right) or draws_in(right))
+        is_number = is_constant(right)
         subject = left if is_number else applied("sum", left, applied("negative", right))
         if _can_stand_alone(subject, is_guarded):
             cut = float(evaluate(right)) if is_number else 0.0
@@ -182,6 +186,6 @@ def _has_reals(*formulas: Expression) -> bool:
 
 
 def _can_stand_alone(formula: Expression, is_guarded: bool) -> bool:
-    """As a real variable, which must be defined always. In `x > 0 and log(x) > 1`, the log need not be."""
+    """Whether it can become a real variable, which must always be defined. The log in `x > 0 and log(x) > 1` is not."""
     may_fail = any(isinstance(part, Apply) and part.operator in _PARTIAL for part in parts_of(formula))
     return _has_reals(formula) and not draws_in(formula) and not (is_guarded and may_fail)

@@ -71,7 +71,7 @@ class LinearGaussianCPD(NormalCPD):
         return ClosedForm(continuous_in=None if self.uniform_count else self.real_parents or None)
 
     def mean_and_sd(self, network: Network, parents: Values) -> tuple[np.ndarray, np.ndarray]:
-        """What a formula says needs no floor under its variance."""
+        """A variance that a formula gives is used as it is, without the floor."""
         normals = self if self.is_formula else network.normals[self.children[0]]
         row = (*(parents[name] for name in self.discrete_parents), 0)
         terms = (normals.slopes[(*row, at)] * parents[name] for at, name in enumerate(self.real_parents))
@@ -185,7 +185,7 @@ class LinearGaussianCPD(NormalCPD):
         fields = {"mean": normals.mean, "slopes": normals.slopes, "cov": normals.cov}
         return Listing(header, rows(), self.mean.size, fields, notes)
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         normals, sheets = network.normals[self.children[0]], {}
         for at, child in enumerate(self.children):
             columns = ["mean", *(f"× {parent}" for parent in self.real_parents), "sd"]
@@ -363,7 +363,7 @@ class NormalInverseWishart(Posterior):
     cpd: LinearGaussianCPD
 
     def __init__(self, cpd: LinearGaussianCPD, network: Network, passes: Passes) -> None:
-        """Of the cases, it takes only the mean and covariance of the real parents in each row."""
+        """The cases are needed only for the mean and covariance of the real parents in each row."""
         super().__init__(cpd, network)
         self._normals, k = network.normals[cpd.children[0]], len(cpd.real_parents)
         seen, means, scatter = passes(self._moments) if k else Moments.empty(cpd.n.shape, 0)

@@ -126,7 +126,7 @@ class AdditiveCPD(TermCPD):
         fields = effect | {term.name: term.value for term in self.terms if term.is_own} | {"terms": terms}
         return Listing(["term", *self._columns(network)], rows, len(rows), fields)
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         """One row, in which a term that only one of two models has counts as 0 in the other."""
         numbers: dict[str, float] = {}
         for term in self.terms:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.core import CPD, Moments, Network
+from bnlang.core import CPD, Moments, Network, Variable
 from bnlang.core.cpd.posteriors import Posterior
 from bnlang.core.cpd.regression import FamilyRows, Passes
 from bnlang.core.cpd.written import Term
@@ -41,19 +41,7 @@ class AdditiveEstimator(TermEstimator[Any]):
         return terms
 
     def features(self, cases: FamilyRows) -> np.ndarray:
-        """(1 + terms, rows): a row of ones, and then each term's feature."""
-        places = {parent.name: place for place, parent in enumerate(self.parents)}
-        features = np.empty((1 + len(self.terms), len(cases.weights)))
-        features[0] = 1
-        for row, term in enumerate(self.terms, 1):
-            parent, column = self.parents[places[term.name]], cases.columns[places[term.name]]
-            if parent.is_real:
-                features[row] = real_feature(term, column)
-            else:
-                features[row] = (
-                    column == term.states[0] if len(term.states) == 1 else state_features(term, parent)[column]
-                )
-        return features
+        return design_matrix(self.terms, self.parents, cases)
 
     def with_numbers(self, cells: Sequence[Any], own: Sequence[Term], cases: float) -> CPD:
         """`cells` are the intercept's, and then each term's."""
@@ -67,6 +55,22 @@ class AdditiveEstimator(TermEstimator[Any]):
 
     def nonnegative(self, statistic: Coefficients) -> Coefficients:
         return Coefficients(np.array(True), np.zeros(statistic.values.shape, bool))
+
+
+def design_matrix(terms: Sequence[Term], parents: Sequence[Variable], cases: FamilyRows) -> np.ndarray:
+    """(1 + terms, rows): a row of ones, and then each term's feature."""
+    columns = {parent.name: (parent, column) for parent, column in zip(parents, cases.columns)}
+    features = np.empty((1 + len(terms), len(cases.weights)))
+    features[0] = 1
+    for row, term in enumerate(terms, 1):
+        features[row] = _feature(term, *columns[term.name])
+    return features
+
+
+def _feature(term: Term, parent: Variable, values: Any) -> Any:
+    if parent.is_real:
+        return real_feature(term, np.asarray(values))
+    return values == term.states[0] if len(term.states) == 1 else state_features(term, parent)[values]
 
 
 @np.errstate(over="ignore", invalid="ignore")
@@ -93,30 +97,24 @@ class AdditivePosterior(Posterior):
         self.terms = [term for term in cpd.terms if not term.is_own]
         cells = [cpd.own("intercept"), *(term.value for term in self.terms)]
         self.fitted = np.array([np.zeros(cpd.width) + cell for cell in cells])
-        self.moments = passes(lambda cases: reduce(Moments.merged, map(self._moments, cases.chunks(len(cells)))))
+        self.moments = passes(lambda cases: cases.summed(self._moments, len(cells)))
         self.sds = np.sqrt(np.diagonal(self.moments.scatter) / self.moments.n)
 
     def _moments(self, cases: FamilyRows) -> Moments:
         return moments_of(self.features(cases)[1:], cases.weights)
 
-    def _feature(self, term: Any, values: Any) -> Any:
-        parent = self.network.variables[term.name]
-        return real_feature(term, np.asarray(values)) if parent.is_real else state_features(term, parent)[values]
-
     def features(self, cases: FamilyRows) -> np.ndarray:
-        """(1 + terms, rows)."""
-        columns = dict(zip(self.cpd.parents, cases.columns))
-        return np.array([np.ones(len(cases.weights)), *(self._feature(one, columns[one.name]) for one in self.terms)])
+        return design_matrix(self.terms, [self.network.variables[name] for name in self.cpd.parents], cases)
 
     def sums(self, coefficients: np.ndarray, observed: Mapping[str, float]) -> np.ndarray:
         """(draws, *unobserved discrete parents, width), without the terms of unobserved real parents."""
         free = [name for name in self.cpd.discrete_parents if name not in observed]
-        shape = self.network.shape(free)
+        shape, variables = self.network.shape(free), self.network.variables
         values = {**observed, **dict(zip(free, np.indices(shape, sparse=True)))}
         features = np.zeros((1 + len(self.terms), *shape))
         features[0] = 1
         for row, term in enumerate(self.terms, 1):
-            features[row] = self._feature(term, values[term.name]) if term.name in values else 0
+            features[row] = _feature(term, variables[term.name], values[term.name]) if term.name in values else 0
         return np.moveaxis(np.tensordot(coefficients, features, (1, 0)), 1, -1)
 
     def with_cells(self, coefficients: np.ndarray, *own: Any) -> CPD:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence, Set
-from functools import reduce
 
 import numpy as np
 
@@ -115,7 +114,7 @@ class LinearEstimator(AdditiveEstimator):
         def of_chunk(chunk: FamilyRows) -> Moments:
             return moments_of(np.vstack([self.features(chunk)[1:], chunk.columns[-1]]), chunk.weights)
 
-        return reduce(Moments.merged, map(of_chunk, cases.chunks(len(self.terms) + 1)))
+        return cases.summed(of_chunk, len(self.terms) + 1)
 
     def _least_squares(self, moments: Moments) -> Coefficients:
         """With too few cases to leave a residual, the sd is the child's overall one."""
@@ -152,7 +151,7 @@ class LinearPosterior(AdditivePosterior):
         self.has_addends = all(term.region is None for term in self.terms)
 
     def _coefficients(self, draws: DrawRequest) -> tuple[np.ndarray, np.ndarray]:
-        """With the residual variance."""
+        """Draws of the coefficients, and of the residual variance."""
         shift, tilts, cov = self._fit.draw(draws, self.network.unbiased)
         return self.fitted + np.concatenate([shift[..., None], tilts.mT], -2), cov
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -115,11 +115,6 @@ class LogisticEstimator(AdditiveEstimator):
     def statistic_shape(self) -> tuple[int, ...]:
         return ((len(self.child.states) - 1) * (len(self.terms) + 1),) * 2
 
-    @property
-    def precisions(self) -> np.ndarray:
-        """Of the prior, for the intercept and then each standardised term."""
-        return np.array([INTERCEPT_PRECISION] + [PRECISION] * len(self.terms))
-
     def start(self, passes: Passes) -> Coefficients:
         """From the fit to a sample, all the cases take two or three passes."""
         (n, means, scatter), sample, _ = survey = passes(self._survey)
@@ -127,15 +122,14 @@ class LogisticEstimator(AdditiveEstimator):
         cases, sds = n[0], np.sqrt(scatter.ravel() / (n[0] or 1))
         self._means, self._scales = means, np.divide(1, sds, out=np.zeros(sds.shape), where=sds > 0)[:, None]
         self._means[0], self._scales[0] = 0, 1
-        self._penalty = _ridge(self.precisions, len(self.child.states))
+        self._penalty = _ridge(len(self.terms), len(self.child.states))
         values = np.zeros((len(self.child.states) - 1, len(sds)))
         values = _maximised(partial(self._derivatives, cases=sample), values, self._penalty)
         values = _maximised(lambda values: passes(partial(self._derivatives, values)), values, self._penalty)
         return Coefficients(np.array(cases), values)
 
     def _survey(self, cases: FamilyRows) -> _Survey:
-        chunks = cases.chunks(len(self.terms) + 1)
-        moments = reduce(Moments.merged, (moments_of(self.features(one)[:, None], one.weights) for one in chunks))
+        moments = cases.summed(lambda one: moments_of(self.features(one)[:, None], one.weights), len(self.terms) + 1)
         keys = np.random.default_rng(len(cases.weights)).random(len(cases.weights))
         return _Survey(moments, cases, keys)
 
@@ -146,7 +140,7 @@ class LogisticEstimator(AdditiveEstimator):
             features *= self._scales
             return _likelihood_derivatives(values, features, chunk.columns[-1], chunk.weights)
 
-        return reduce(FitSums.merged, map(of_chunk, cases.chunks(len(self.terms) + 1)))
+        return cases.summed(of_chunk, len(self.terms) + 1)
 
     def sums(self, statistic: Coefficients, cases: FamilyRows) -> FitSums:
         return self._derivatives(statistic.values, cases)
@@ -193,9 +187,8 @@ class LogisticLaplace(AdditivePosterior):
             features = (self.features(cases) - means[:, None]) * scales[:, None]
             return _likelihood_derivatives(standard, features, cases.columns[-1], cases.weights)
 
-        found = passes(lambda cases: reduce(lambda a, b: a.merged(b), map(derivatives, cases.chunks(size))))
-        ridge = _ridge(np.array([INTERCEPT_PRECISION] + [PRECISION] * len(self.terms)), states)
-        self._root = root_of_inverse(found.parts.information + ridge)
+        found = passes(lambda cases: cases.summed(derivatives, size))
+        self._root = root_of_inverse(found.parts.information + _ridge(len(self.terms), states))
 
     def cells(self, observed: Mapping[str, float]) -> float:
         is_table = observed.keys() >= set(self.cpd.real_parents)
@@ -245,12 +238,12 @@ def _likelihood_derivatives(
     return FitSums(float(log_likelihood), Derivatives(gradient.ravel(), information.reshape(gradient.size, -1)))
 
 
-def _ridge(precisions: np.ndarray, classes: int) -> np.ndarray:
-    """The precision matrix of a normal prior, from each feature's precision for a log-odds between two classes.
+def _ridge(terms: int, classes: int) -> np.ndarray:
+    """The precision matrix of the normal prior on the intercept and the standardised terms.
 
-    It is the same between any two, so the fit does not depend on which class is first.
+    A log-odds has the same prior between any two classes, so the fit does not depend on which class is first.
     """
-    return np.kron(2 * (np.eye(classes - 1) - 1 / classes), np.diag(precisions))
+    return np.kron(2 * (np.eye(classes - 1) - 1 / classes), np.diag([INTERCEPT_PRECISION] + [PRECISION] * terms))
 
 
 def _log_prior(coefficients: np.ndarray, penalty: np.ndarray) -> float:

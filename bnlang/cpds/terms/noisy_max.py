@@ -186,7 +186,7 @@ class NoisyMaxCPD(TermCPD):
     # For showing and comparing
 
     def _shown_states(self, network: Network) -> Sequence[str]:
-        """Those that a cell has a number for."""
+        """The child's states for which a cell has a number."""
         return network.variables[self.children[0]].states
 
     def _labelled(self, network: Network) -> tuple[list[str], np.ndarray]:
@@ -202,7 +202,7 @@ class NoisyMaxCPD(TermCPD):
         fields = {"effect": strongest, "strengths": strengths, "leak": self._cell(self.leak)}
         return Listing(header, rows, len(rows), fields)
 
-    def sheets(self, network: Network) -> dict[str, LabelledArray]:
+    def labelled_arrays(self, network: Network) -> dict[str, LabelledArray]:
         labels, values = self._labelled(network)
         columns = [f"{label} -> {state}" for label in labels for state in self._shown_states(network)]
         return {self.children[0]: LabelledArray({}, labels if values.shape[1] == 1 else columns, values.ravel())}
@@ -213,7 +213,7 @@ class Strengths(Parameters):
 
     @property
     def _levels(self) -> range:
-        """Of a row of two entries, one says it all."""
+        """The levels that are ranked. In a row of two, the higher one stands for both."""
         return range(len(self.cpd.leak) == 2, len(self.cpd.leak))
 
     def are_ranked(self) -> np.ndarray:
@@ -276,7 +276,7 @@ class NoisyMaxEstimator(TermEstimator[Counts]):
 
     @cached_property
     def causes(self) -> list[tuple[int, int]]:
-        """The index of a parent and of a state, for all of its states but the first; or but `no`, if it has that."""
+        """Pairs of a parent's index and a state's. Every state is a cause except `no`, or else except the first."""
         causes = []
         for axis, parent in enumerate(self.parents):
             absent = parent.truths.index(0) if parent.truths else 0
@@ -297,7 +297,7 @@ class NoisyMaxEstimator(TermEstimator[Counts]):
 
     def sums(self, statistic: Counts, cases: FamilyRows) -> FitSums:
         draws = self._draws(statistic)
-        return reduce(FitSums.merged, (self.expected_draws(draws, chunk) for chunk in cases.chunks(len(draws))))
+        return cases.summed(lambda chunk: self.expected_draws(draws, chunk), len(draws))
 
     def expected_draws(self, draws: np.ndarray, cases: FamilyRows) -> FitSums:
         """The effect is at a level if every draw is at most that level, and not every draw is below it."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,6 @@ class NoisyOrCPD(NoisyMaxCPD):
     kind = keyword = "noisy_or"
     example_row = "{}=STATE: STRENGTH"
     has_distributions = False
-
-    @classmethod
-    def of(cls, child: str, strengths: Mapping[str, np.ndarray], effect: int, leak: float = 0.0) -> NoisyOrCPD:
-        """From the strength of each state of each parent. `effect` is the index of the state that they bring about."""
-        effects = tuple(np.column_stack([1 - row, row]) for row in strengths.values())
-        return cls((child,), tuple(strengths), effects, np.array([1 - leak, leak]), effect == 0)
 
     @classmethod
     def check_header(cls, child: Variable, state: int | None) -> None:

@@ -22,6 +22,7 @@ _LEAST_PRECISION = 0.01  # of a log-odds about which neither the data nor the pr
 class TermCPD(CPD):
     """Written as `P(x | a, b) KEYWORD { TERM ... }`.
 
+    A new kind sets `kind`, `keyword` and `example_row`, and has `from_terms`, `rows` and `table`. The rest is optional.
     The checker resolves the names and numbers in the rows, and places any `BnError` that these methods raise.
     """
 
@@ -34,13 +35,11 @@ class TermCPD(CPD):
 
     @classmethod
     def check_header(cls, child: Variable, state: int | None) -> None:
-        """`state` is the one that the header names."""
-        raise NotImplementedError
+        """Raise if this kind cannot be for such a child. `state` is the one that the header names."""
 
     @classmethod
     def check_term(cls, term: Term, child: Variable, parent: Variable | None, state: int | None) -> None:
-        """`parent` is None in one of the kind's own rows."""
-        raise NotImplementedError
+        """Raise if this kind cannot have such a row. `parent` is None in one of the kind's own rows."""
 
     @classmethod
     def from_terms(cls, child: Variable, parents: Sequence[Variable], state: int | None, terms: list[Term]) -> CPD:

@@ -58,7 +58,7 @@ class Writer(NamedTuple):
 def rows(network: Network, name: str, separator: str = " ") -> Iterator[str]:
     """A table's rows, the last parent fastest, in the fewest digits that read back as the same floats."""
     cpd = network.tables[name]
-    values = cpd.sheets(network)[name].values if cpd.role == "utility" else network.probabilities(name)
+    values = cpd.labelled_arrays(network)[name].values if cpd.role == "utility" else network.probabilities(name)
     table = values.reshape(-1, values.shape[-1])
     for chunk in np.array_split(table, 1 + table.size // 2**16):
         yield from (separator.join(map(repr, row)) for row in chunk.tolist())
@@ -72,7 +72,7 @@ def _check_exportable(network: Network, writer: Writer) -> None:
         raise BnError(
             f"{title} cannot hold decisions and utilities: {listing(diagram)}", "write .xdsl, .net or .bifxml"
         )
-    if formulas := [name for name in network.utilities if not network.tables[name].sheets(network)]:
+    if formulas := [name for name in network.utilities if not network.tables[name].labelled_arrays(network)]:
         cause = f"{title} holds utilities only as tables, and these are too wide or have real parents"
         raise BnError(f"{cause}: {listing(formulas)}", "keep the model as .bn")
     if real := [name for name, variable in network.variables.items() if variable.is_real and name not in diagram]:
