@@ -45,7 +45,7 @@ MAX_SPAN = 10**9  # cells in all of a formula's factors, counting those of a sum
 
 
 class Lowering:
-    """Takes the formulas of one variable apart. `factors` gains one for each helper, whose name no variable can have."""
+    """Takes one variable's formulas apart. `factors` gains one for each helper, whose name no variable can have."""
 
     def __init__(self, child: str, parents: Sequence[Variable]) -> None:
         """`parents` are in the order declared, so that all chains take their inputs in one order."""

@@ -11,6 +11,7 @@ from bnlang.core import CPD, Kind, Network, Variable
 from bnlang.core.cpd import check_parent
 from bnlang.core.graph import Cycle, topological_order
 from bnlang.core.variables import check_state_count, check_text_edge
+from bnlang.cpds import TermCPD
 from bnlang.cpds.formulas.discrete_formula import FormulaCPD
 from bnlang.errors import TooLarge, listing
 from bnlang.language.checker.number_reader import NO_CONSTANTS, Constants, number_of, whole_numbers
@@ -62,12 +63,19 @@ class Header(NamedTuple):
         return len(self.children) > 1 or self.kind.is_real
 
     @property
+    def named_kind(self) -> type[TermCPD] | None:
+        """The kind that the word after the header asks for, if there is one of that name."""
+        if not self.table.kind:
+            return None
+        from bnlang.cpds.keywords import KEYWORDS
+
+        return KEYWORDS.get(self.table.kind.text)
+
+    @property
     def kind(self) -> type[CPD]:
         """The kind of table that it names, or else the widest that its cells could make it."""
         if self.table.kind:
-            from bnlang.cpds.keywords import KEYWORDS
-
-            return KEYWORDS.get(self.table.kind.text, CPD)
+            return self.named_kind or CPD
         return CPD if self.is_unlearned or len(self.children) > 1 else FormulaCPD
 
 

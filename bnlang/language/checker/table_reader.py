@@ -13,7 +13,6 @@ import numpy as np
 from bnlang.core import CPD, Loss, UnlearnedCPD, Variable
 from bnlang.core.cpd import Origin, accepts, check_parent
 from bnlang.core.probabilities import check_table_size
-from bnlang.cpds import TermCPD
 from bnlang.cpds.formulas.decomposition import SMALL
 from bnlang.errors import TooLarge, clipped, suggestion
 from bnlang.language.checker.constants import NotingConstants, names_in
@@ -127,7 +126,7 @@ class TableReader:
 
     def _measured(self, header: Header) -> Build:
         """Check a header, and reserve room for its table. Returns what reads the rows."""
-        if (word := header.table.kind) and not issubclass(header.kind, TermCPD):
+        if (word := header.table.kind) and not header.named_kind:
             from bnlang.cpds.keywords import KEYWORDS
 
             mend = suggestion(word.text, KEYWORDS, "kinds")
@@ -138,16 +137,16 @@ class TableReader:
             return partial(self._unlearned, header)
         variables = self.source.attempt_each([*header.children, *header.parents], self.scope.settled)
         children, parents = variables[: len(header.children)], variables[len(header.children) :]
-        child, kind = children[0], header.kind
+        child = children[0]
         if any(parent.is_text or (child.is_text and parent.is_real) for parent in parents):
             raise AlreadyReported  # with the edges
         if child.is_text and len(children) == 1:
             return partial(self._words, header, parents)
-        if not all(accepts(kind, [child], parent) for parent in parents):
+        if not all(accepts(header.kind, [child], parent) for parent in parents):
             raise AlreadyReported  # with the edges
         self._check_joint(header)
-        if issubclass(kind, TermCPD):
-            state = checked_state(header, kind, child)
+        if header.named_kind:
+            state = checked_state(header, header.named_kind, child)
             self.reserve(child.name, [sum(len(parent.states) for parent in parents)])
             return partial(self._read, header, variables, state, True)
         state, body = named_state(child, header.state), header.table.body
@@ -178,8 +177,8 @@ class TableReader:
         if header.table.fixed:
             cause = "`fixed` keeps learning from a table, and `?` asks it to fill one in"
             raise SourceError(header.table, cause, "drop one of them")
-        if issubclass(header.kind, TermCPD):
-            return read_request(header, header.kind, self.scope.variable(header.children[0]))
+        if header.named_kind:
+            return read_request(header, header.named_kind, self.scope.variable(header.children[0]))
         if header.state is not None:
             mend = "take the state out of the header"
             raise SourceError(header.state, "learning fills in all of a table's states", mend)
@@ -196,10 +195,10 @@ class TableReader:
     def _read(self, header: Header, variables: list[Variable], state: int | None, is_reserved: bool) -> CPD:
         children, parents = variables[: len(header.children)], variables[len(header.children) :]
         constants = NotingConstants(self.scope.constants, header.table.bound or {})
-        scope, kind = self.scope._replace(constants=constants), header.kind
+        scope, kind = self.scope._replace(constants=constants), header.named_kind
         reserve = (lambda: None) if is_reserved else partial(self._reserve_full, children, parents)
         rows = RowReader(self.source, scope, header, parents, self._bulk)
-        if issubclass(kind, TermCPD):
+        if kind:
             cpd = TermReader(kind, children[0], parents, state, scope).read(self.source, header)
         elif children[0].is_real:
             cpd = rows.real_cpd(children, reserve)
