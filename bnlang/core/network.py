@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from bnlang.core.probabilities import Prior
 from bnlang.core.variables import Descriptions, Variable
 from bnlang.errors import BnError, clipped, listing, suggestion
 
+_IS_MISSING, _ROLE = attrgetter("is_missing"), attrgetter("role")
 DEFAULT_PRIOR = Prior()
 NO_CASES = 0.01  # a row with fewer is empty: EM leaves tiny counts in every row
 _UNKNOWN_SCALE = 0.0, 1e-100  # of a parent that is not normal: it varies, but must not raise its child's variance floor
@@ -94,7 +96,7 @@ class Network:
 
     @cached_property
     def missing_tables(self) -> tuple[CPD, ...]:
-        if len(self.tables) == len(self.variables) and not any(kind.is_missing for kind in self.kinds):
+        if len(self.tables) == len(self.variables) and not any(map(_IS_MISSING, self.kinds)):
             return ()
         return tuple(table for table in self.families if table.is_missing)
 
@@ -184,7 +186,7 @@ class Network:
         return self._with_role("utility")
 
     def _with_role(self, role: str) -> tuple[str, ...]:
-        if role not in [kind.role for kind in self.kinds]:
+        if role not in map(_ROLE, self.kinds):
             return ()
         return tuple(name for name in self.variables if name in self.tables and self.tables[name].role == role)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from bnlang.core import Network
 from bnlang.core.columns import occurrences
-from bnlang.core.cpd import CPD, Mechanism
+from bnlang.core.cpd import CPD, Factor, Mechanism
 from bnlang.core.cpd.estimators import Cases, Columns, Estimator, Marginals
 from bnlang.core.cpd.parameters import Parameter, Parameters
 from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
@@ -53,6 +53,10 @@ class TabularCPD(CPD):
         if self.counted is True and self.dirichlet is False:
             return network.prior.smooth(self.values)
         return self.probabilities_at(network.prior, ...)
+
+    def factors(self, network: Network) -> list[Factor]:
+        """The default, less one call: a model's first question asks this of every table that it needs."""
+        return [(self.parents + self.children, self.values if self.counted is False else self.table(network))]
 
     def probabilities_at(self, prior: Prior, rows: Any) -> np.ndarray:
         """Of the rows at this index."""
