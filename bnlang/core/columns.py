@@ -25,8 +25,8 @@ def as_matrix(columns: Sequence[np.ndarray]) -> np.ndarray | None:
         return None
     start, form = first.ctypes.data, (first.shape, first.strides, first.dtype)
     for index, column in enumerate(columns):
-        is_alike = column.base is first.base and (column.shape, column.strides, column.dtype) == form
-        if not is_alike or column.ctypes.data != start + index * first.itemsize:
+        is_alike = (column.shape, column.strides, column.dtype) == form
+        if not is_alike or column.ctypes.data != start + index * first.itemsize:  # so they share one allocation
             return None
     shape, strides = (len(columns), len(first)), (first.itemsize, *first.strides)
     return np.lib.stride_tricks.as_strided(first, shape, strides, writeable=False)

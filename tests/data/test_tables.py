@@ -13,6 +13,7 @@ import pyarrow.parquet
 import pytest
 
 from bnlang.core import Variable
+from bnlang.core.columns import as_matrix
 from bnlang.data import Dataset, discover_schema, matrix_source, open_source
 from bnlang.errors import DataError
 from tests.data.reading import cells, discrete, read, real
@@ -162,9 +163,10 @@ def test_a_matrix_reads_as_its_columns(dtype, top, small_chunks):
 
 
 def test_a_float_matrix_is_not_copied_but_is_checked():
-    matrix = np.full((3, 2), 1e200)
-    (batch,) = Dataset(matrix_source(matrix, "ab"), real("a", "b")).batches()
-    assert np.shares_memory(batch.columns["b"], matrix)
+    for value in (1.0, 1e200):  # whose square overflows
+        matrix = np.full((5000, 2), value)
+        (batch,) = Dataset(matrix_source(matrix, "ab"), real("a", "b")).batches()
+        assert np.shares_memory(as_matrix([*batch.columns.values()]), matrix)
     matrix[2, 1] = -np.inf
     with pytest.raises(DataError, match="row 2, column b"):
         read(matrix_source(matrix, "ab"), real("a", "b"))
