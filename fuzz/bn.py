@@ -14,6 +14,7 @@ import re
 import sys
 import tempfile
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from importlib import import_module
@@ -29,16 +30,39 @@ with atheris.instrument_imports(include=["bnlang"]):
     for module in pkgutil.walk_packages(language.__path__, "bnlang.language."):  # many are imported only when needed
         import_module(module.name)
 
-from bnlang import BnError, Interpreter, Model, load
+from bnlang import BnError, Interpreter, load, loads
 from bnlang.language import Document, read_evidence, read_model, write_model
 from bnlang.language.checker.number_reader import AGGREGATES, FUNCTIONS
-from bnlang.language.parser.statements import is_complete
+from bnlang.language.diagnostics import SourceFile
+from bnlang.language.fast.plain_model import read_plain
+from bnlang.language.parser.statements import is_complete, parse_statements
 from bnlang.language.printer.formatter import formatted
+from bnlang.language.tree import Constant, Declaration, Definition, Statement, Word, only, walk
 from bnlang.queries import REGISTRY
 
 ROOT = Path(__file__).parent.parent
-MODELS = sorted([*ROOT.glob("examples/**/*.bn"), *ROOT.glob("tests/**/*.bn")])
+SLOW = ("limits", "many_edges")  # wrong models that are large on purpose
+MODELS = sorted(one for top in ("examples", "tests") for one in ROOT.glob(f"{top}/**/*.bn") if one.stem not in SLOW)
+LONGEST = 500  # bytes of an input
 SAVED = [load(ROOT / "tests/saved" / name).with_max_time(2) for name in ("release-0.1.bn", "format-2.bn")]
+START = loads("""\
+let k = 0.2
+var a, b, x[1..2] in {no, yes}  # four
+var r in real
+decision d in {no, yes}
+a -> b, d
+P(a) = [k, rest]
+P(b=yes | a) {
+  no: 0.1  # seldom
+  else: k
+}
+P(x[i] | b) = uniform
+P(r | a) = normal(mean=a, sd=1)
+c := a or b
+U(u | d) = 2*d
+loss b { go: [0, 1] }
+assert P(c=yes) > 0
+""").with_max_time(2)
 SIGNS = (":=", "..", "[*]", "[i]", "[i-1]", "[0..]", "?", "^", "<=", "!=", " if ", " else ", " and ", " or ", "not ")
 WORDS = (*SIGNS, "let ", "decision ", "hidden ", *(f"{name}(" for name in (*REGISTRY, *FUNCTIONS, *AGGREGATES, "do")))
 
@@ -54,10 +78,10 @@ def outcome(text: str) -> tuple[Document | None, str]:
 def try_model(data: bytes) -> None:
     text = data.decode(errors="replace")
     is_complete(text)
-    with patch("bnlang.language.document.read_plain", lambda source: None):  # the shortcut must change nothing
-        in_full = outcome(text)
     document, written = outcome(text)
-    assert written == in_full[1]
+    if read_plain(SourceFile(text, "")):  # the shortcut must change nothing
+        with patch("bnlang.language.document.read_plain", lambda source: None):
+            assert outcome(text)[1] == written
     try_formatting(text, written if document else None)
     if document is None:
         return
@@ -74,6 +98,8 @@ def try_formatting(text: str, written: str | None) -> None:
         tidy = formatted(text)
     except BnError:
         assert written is None
+        return
+    if tidy == text:
         return
     assert formatted(tidy) == tidy
     document, rewritten = outcome(tidy)
@@ -92,37 +118,56 @@ def try_query(data: bytes) -> None:
 
 
 def try_statement(data: bytes) -> None:
-    for model in SAVED:
-        try_statement_on(model, data.decode(errors="replace"))
+    """Each paragraph is one entry."""
+    interpreter = Interpreter(START)
+    for entry in data.decode(errors="replace").split("\n\n")[:3]:
+        before = interpreter.model
+        try:
+            interpreter.run(entry)
+        except BnError as error:
+            str(error)
+            assert interpreter.model is before
+    interpreter.model.dumps()  # which reads the text that the entries have left
 
 
-def try_statement_on(model: Model, text: str) -> None:
-    interpreter = Interpreter(model)
-    try:
-        interpreter.run(text)
-    except BnError as error:
-        str(error)
-        assert interpreter.model.network is model.network
-    if interpreter.model is not model:  # most inputs change nothing, and reading it again would be most of their time
-        read_model(interpreter.model.dumps())
+def small_models(text: str) -> Iterator[bytes]:
+    """Each statement, under the declarations that it needs. A whole model would take twenty times as long to try."""
+    statements = parse_statements(SourceFile(text, ""))
+    for statement in statements:
+        chosen = [statement]
+        for needer in chosen:
+            names = {word.text for word in only(Word, walk(needer))} - declared_by(needer)
+            chosen += [one for one in statements if one not in chosen and names & declared_by(one)]
+        yield "".join(f"{text[one.start : one.end]}\n" for one in sorted(chosen, key=lambda one: one.start)).encode()
+
+
+def declared_by(statement: Statement) -> set[str]:
+    if isinstance(statement, Declaration):
+        return {word.text for word in statement.names}
+    return {statement.name.text} if isinstance(statement, Constant | Definition) else set()
 
 
 def main() -> None:
     target, *options = sys.argv[1:]
     texts = [path.read_bytes() for path in MODELS]
-    lines = [line for text in texts for line in text.splitlines()]
+    own = re.findall(rb"\S.*(?:\n[ }].*)*", START.dumps().encode())
+    renamed = (re.sub(rb"\b[bcr]\b", name, one) for one in own for name in (b"c", b"e"))
+    entries = [*own, *renamed, b"a -> *", b"hidden b"]
+    entries += [b"\n\n".join(pair) for pair in zip(entries, reversed(entries))]
     saved = [line for model in SAVED for line in model.dumps().encode().splitlines() if b"(" in line]
     queries = [re.sub(rb"^assert | ~=.*", b"", line) for line in saved]
-    targets = {"models": (try_model, texts), "statements": (try_statement, lines), "queries": (try_query, queries)}
+    models = [*(small for text in texts for small in small_models(text.decode())), *texts]
+    targets = {"models": (try_model, models), "statements": (try_statement, entries), "queries": (try_query, queries)}
     check, seeds = targets[target]
     warnings.simplefilter("error")
     logging.disable()
     with tempfile.TemporaryDirectory() as corpus:
-        for number, seed in enumerate(seeds):
+        for number, seed in enumerate({seed for seed in seeds if len(seed) <= LONGEST}):
             Path(corpus, str(number)).write_bytes(seed)
         words = Path(corpus, "words")
         words.write_text("".join(f'"{word}"\n' for word in WORDS), "utf-8")
-        atheris.Setup([sys.argv[0], corpus, "-timeout=20", f"-dict={words}", *options], check, custom_mutator=mutated)
+        options = ["-timeout=20", f"-max_len={LONGEST}", f"-dict={words}", *options]
+        atheris.Setup([sys.argv[0], corpus, *options], check, custom_mutator=mutated)
         atheris.Fuzz()
 
 
