@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -265,10 +264,7 @@ class Expansion:
 
     def _listed(self, statement: Declaration | Hidden, word: Word) -> list[Word]:
         if isinstance(statement, Hidden) and isinstance(word, Indexed):
-            if not self._has_every_step(word):
-                raise SourceError(word, "a variable with time is hidden at every step or at none", "drop the step")
-            instances = Instances(self.subscripts, [word], self._horizon)
-            return [one for at in range(instances.count) for one in instances.words(word, at)]
+            return self._hidden(word)
         if isinstance(statement, Declaration) and not isinstance(word, Indexed):
             self._refuse_bare([word])
         if word.text in self.subscripts.doubtful and isinstance(word, Indexed):
@@ -277,13 +273,20 @@ class Expansion:
             return [word]
         return [Word(word.start, word.end, "quoted", name) for name in self.plates[word.text].members()]
 
-    def _has_every_step(self, word: Indexed) -> bool:
-        plate = self.subscripts.plate(word)
-        if plate.time is None or is_word(index := word.indices[plate.time], "*"):
-            return True
-        if isinstance(index, Range):
-            return not index.high and self.subscripts.whole(index.low) == plate.ranges[plate.time].start
-        return isinstance(index, Word) and self.subscripts.bounds([word]).get(index.text, (0, 0))[1] == math.inf
+    def _hidden(self, word: Indexed) -> list[Word]:
+        """Under time it must be all the members, as only the name of them all also covers the later steps."""
+        plate, found = self.subscripts.plate(word), []
+        if plate.time is None or self._has_no_end(word.indices[plate.time]):
+            instances = Instances(self.subscripts, [word], self._horizon)
+            found = [one for at in range(instances.count) for one in instances.words(word, at)]
+        if plate.time is not None and len(found) < plate.size:
+            mend = f"write `hidden {shown(word.text)}`"
+            raise SourceError(word, "a variable with time is hidden as a whole, at every step, or not at all", mend)
+        return found
+
+    def _has_no_end(self, index: Node) -> bool:
+        last = index.high if isinstance(index, Range) else index
+        return last is None or is_word(last, "*") or bool(self.subscripts.running([last]))
 
     def _refuse_bare(self, words: Sequence[Node]) -> None:
         for word in words:
