@@ -59,6 +59,8 @@ class Question:
         if not doubtful or self._is_sampled(evidence, doubtful, self._parents):
             return True
         known, unchecked = set(evidence.known), support(lowered, doubtful, evidence.known)
+        if not self._engine.compiler.samples:  # then one elimination is quicker than one for each part
+            return self._has_weight(lowered.in_order(unchecked), evidence)
         for variable in doubtful:  # each independent part alone, as a sample is then likelier to match
             if variable in unchecked:
                 owners = lowered.take_connected(lowered.family(variable), known, unchecked) or variable

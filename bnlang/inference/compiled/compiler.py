@@ -32,11 +32,11 @@ _TREE_CELLS = 2**23  # in the elimination that finds the cliques, and in the var
 _TREE_STATES = 128  # a variable's table has a row for each, so it grows as their square
 _CIRCUIT_CELLS = 150_000  # for each variable: past that, an order for the question at hand saves more than it costs
 _SAMPLED_STATES = 10_000  # of all variables together
-_QUESTION_WORK = 25_000  # in cells: what even the smallest question spends on pruning and planning
+_QUESTION_WORK = 10_000  # in cells: what even the smallest question spends on pruning and planning
 _ORDER_RUNS = 10  # the network's own order serves many questions, so it is worth a longer search
 
-# What each stage costs for each variable, in cells. Its fixed cost is counted as that of some more variables.
-_FORM_PRICE, _SAMPLES_PRICE, _ABSORBING_PRICE = 80_000, 12_000, 20_000
+# What each stage costs for each variable, in cells.
+_FORM_PRICE, _SAMPLES_PRICE, _ABSORBING_PRICE = 100_000, 16_000, 20_000
 
 
 class Compiler:
@@ -66,7 +66,7 @@ class Compiler:
         if self.form or not (is_broad and 0 < variables <= _MOST_VARIABLES and self._serves(goal, evidence)):
             return
         self._servable += _QUESTION_WORK + work
-        least_price = _FORM_PRICE * (variables + 10)
+        least_price = _FORM_PRICE * max(variables - 2, 1)  # the first few share one small clique
         if self._has_paid(self._servable, least_price):  # the rest of the price takes an order to know
             self._lowered.lower_all()
             if self._lowered.general:
