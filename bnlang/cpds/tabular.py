@@ -15,8 +15,8 @@ from bnlang.core import Network
 from bnlang.core.columns import occurrences
 from bnlang.core.cpd import CPD, Factor, Mechanism
 from bnlang.core.cpd.estimators import Cases, Columns, Estimator, Marginals
-from bnlang.core.cpd.parameters import Parameter, Parameters
-from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
+from bnlang.core.cpd.free_parameters import Parameter, Parameters
+from bnlang.core.cpd.parameter_draws import DrawRequest, Posterior, rows_at
 from bnlang.core.cpd.regression import Passes
 from bnlang.core.cpd.written import DiscreteRows
 from bnlang.core.labels import NUMBER

@@ -19,7 +19,7 @@ from bnlang.core.bags import Bags
 from bnlang.core.cpd import ClosedForm
 from bnlang.core.cpd.estimators import Cases, Columns, Marginals
 from bnlang.core.cpd.listings import LabelledArray, Listing
-from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
+from bnlang.core.cpd.parameter_draws import DrawRequest, Posterior, rows_at
 from bnlang.core.cpd.regression import Passes
 from bnlang.core.cpd.written import WordRows
 from bnlang.core.expressions import Values

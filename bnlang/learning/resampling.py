@@ -19,7 +19,7 @@ import numpy as np
 from bnlang.core import CPD, Network
 from bnlang.core.cpd import unlearned
 from bnlang.core.cpd.estimators import Columns
-from bnlang.core.cpd.posteriors import DrawRequest
+from bnlang.core.cpd.parameter_draws import DrawRequest
 from bnlang.core.plates import with_shared_tables
 from bnlang.cpds import TabularCPD
 from bnlang.data import Dataset, Source

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from bnlang.core.cpd.estimators import Cases, Estimator
+from bnlang.core.cpd.free_parameters import Parameters
 from bnlang.core.cpd.listings import LabelledArray, Listing
-from bnlang.core.cpd.parameters import Parameters
-from bnlang.core.cpd.posteriors import Posterior
+from bnlang.core.cpd.parameter_draws import Posterior
 from bnlang.core.cpd.written import Written
 from bnlang.core.expressions import Values
 from bnlang.core.normals import Normals

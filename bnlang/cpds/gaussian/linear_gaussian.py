@@ -14,7 +14,7 @@ from bnlang.core import Kind, Network, Variable
 from bnlang.core.cpd import CPD, ClosedForm, Mechanism
 from bnlang.core.cpd.estimators import Cases, Estimator, Marginals, Tally
 from bnlang.core.cpd.listings import LabelledArray, Listing, MeanCell
-from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
+from bnlang.core.cpd.parameter_draws import DrawRequest, Posterior, rows_at
 from bnlang.core.cpd.regression import FamilyRows, Passes
 from bnlang.core.cpd.written import Argument, DistributionRows, Linear
 from bnlang.core.expressions import Values

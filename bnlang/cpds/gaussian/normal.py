@@ -10,7 +10,7 @@ import numpy as np
 
 from bnlang.core import CPD, Network
 from bnlang.core.cpd import ClosedForm
-from bnlang.core.cpd.posteriors import DrawRequest
+from bnlang.core.cpd.parameter_draws import DrawRequest
 from bnlang.core.expressions import Values
 from bnlang.errors import BnError, clipped
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from bnlang.core import Network
 from bnlang.core.cpd import CPD, Factor
+from bnlang.core.cpd.free_parameters import Parameter, Parameters
 from bnlang.core.cpd.listings import LabelledArray, Listing
-from bnlang.core.cpd.parameters import Parameter, Parameters
 from bnlang.core.cpd.written import Term
 from bnlang.core.expressions import Values
 from bnlang.core.probabilities import MAX_CELLS, check_table_size

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core import CPD, Moments, Network, Variable
-from bnlang.core.cpd.posteriors import Posterior
+from bnlang.core.cpd.parameter_draws import Posterior
 from bnlang.core.cpd.regression import FamilyRows, Passes
 from bnlang.core.cpd.written import Term
 from bnlang.cpds.terms.additive import AdditiveCPD, real_feature, state_features

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence, Set
 import numpy as np
 
 from bnlang.core.cpd import CPD, Mechanism
-from bnlang.core.cpd.posteriors import DrawRequest, Posterior
+from bnlang.core.cpd.parameter_draws import DrawRequest, Posterior
 from bnlang.core.cpd.regression import FamilyRows, FitSums, Passes
 from bnlang.core.cpd.written import Term
 from bnlang.core.expressions import Draw, Expression, Lookup, Number, Real, Values, applied

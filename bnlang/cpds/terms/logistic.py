@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.core.cpd import CPD
-from bnlang.core.cpd.posteriors import DrawRequest, Posterior
+from bnlang.core.cpd.parameter_draws import DrawRequest, Posterior
 from bnlang.core.cpd.regression import FamilyRows, FitSums, Passes
 from bnlang.core.cpd.written import Term
 from bnlang.core.network import Network

@@ -10,9 +10,9 @@ from typing import Any, cast
 import numpy as np
 
 from bnlang.core.cpd import CPD, Factor, Mechanism
+from bnlang.core.cpd.free_parameters import Parameter, Parameters
 from bnlang.core.cpd.listings import LabelledArray, Listing, ProbabilityCell
-from bnlang.core.cpd.parameters import Parameter, Parameters
-from bnlang.core.cpd.posteriors import DrawRequest, Posterior
+from bnlang.core.cpd.parameter_draws import DrawRequest, Posterior
 from bnlang.core.cpd.regression import FamilyRows, FitSums, Passes
 from bnlang.core.cpd.written import Term
 from bnlang.core.expressions import Values

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bnlang.inference.batch.chunks import BatchRun, Cells, Columns, Gather, Program, is_all_possible
-from bnlang.inference.batch.sharing import with_shared_steps
+from bnlang.inference.batch.shared_steps import with_shared_steps
 from bnlang.inference.elimination import Elimination
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence

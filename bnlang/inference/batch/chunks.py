@@ -81,7 +81,7 @@ class Program(NamedTuple):
     partial: list[str]
     densities: list[Likelihood]
     plan: Plan
-    shared: Mapping[int, Any] = {}  # by slot: tables that stand for some of the plan's steps (see `sharing`)
+    shared: Mapping[int, Any] = {}  # by slot: tables that stand for some of the plan's steps (see `shared_steps`)
 
     def leaf(self, slot: int, cells: Cells, arithmetic: Arithmetic) -> Any:
         """One that depends on discrete columns alone."""

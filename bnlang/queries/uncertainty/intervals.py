@@ -11,7 +11,7 @@ import numpy as np
 
 from bnlang.core import CPD, Network
 from bnlang.core.cpd.estimators import Columns, set_key
-from bnlang.core.cpd.posteriors import DrawRequest, Posterior, rows_at
+from bnlang.core.cpd.parameter_draws import DrawRequest, Posterior, rows_at
 from bnlang.core.cpd.regression import FamilyRows
 from bnlang.core.plates import with_shared_tables
 from bnlang.errors import BnError, DataError, ImpossibleEvidence, TooLarge, listing

@@ -14,7 +14,7 @@ from dataclasses import replace
 import numpy as np
 
 from bnlang.core import CPD, Kind, Network, Variable
-from bnlang.core.cpd.posteriors import DrawRequest, Posterior
+from bnlang.core.cpd.parameter_draws import DrawRequest, Posterior
 from bnlang.cpds import TabularCPD
 from bnlang.errors import ImpossibleEvidence, TooLarge
 from bnlang.inference import Engine
