@@ -110,7 +110,7 @@ class Ranking(Sequence[Parameter]):
         `answer` works `value` out again in a changed network, for constants that no factor's entries show.
         """
         self._network, self._gradients = network, gradients
-        self._parameters = [one for cpd in network.distinct_families if (one := cpd.free_parameters(network))]
+        self._parameters = [one for cpd in network.distinct_families if (one := cpd.parameters(network))]
         masks = [one.are_ranked() for one in self._parameters]
         self._starts = list(accumulate(map(len, masks), initial=0))
         self._constants = list(network.constants)

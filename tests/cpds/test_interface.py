@@ -88,12 +88,10 @@ def test_derivatives_are_those_of_the_table(network):
         tables = (contracted(cpd, [*factors[:index], unit, *factors[index + 1 :]]) for unit in units)
         return np.reshape([(weights * table).sum() for table in tables], shape)
 
-    derivatives = cpd.free_parameters(network).derivatives([*map(gradient, range(len(factors)))])
-    assert len(derivatives) == len(cpd.free_parameters(network).are_ranked())
+    derivatives = cpd.parameters(network).derivatives([*map(gradient, range(len(factors)))])
+    assert len(derivatives) == len(cpd.parameters(network).are_ranked())
     for index, derivative in enumerate(derivatives):
-        change = nudged(network, cpd, cpd.free_parameters(network).described(index, derivative), 1e-3) - cpd.table(
-            network
-        )
+        change = nudged(network, cpd, cpd.parameters(network).described(index, derivative), 1e-3) - cpd.table(network)
         assert derivative == pytest.approx((weights * change).sum() / 1e-3)
 
 

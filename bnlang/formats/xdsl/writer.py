@@ -13,19 +13,19 @@ from bnlang.core import CPD, Network
 from bnlang.cpds.terms.noisy_max import strongest_first
 from bnlang.formats.common import xmlfile
 from bnlang.formats.common.exporting import Writer, rows
-from bnlang.formats.xdsl import folding
+from bnlang.formats.xdsl import time_slice
 from bnlang.system import files
 
 Point = tuple[int, int]
 
 
 def _write_with_time(network: Network, path: files.FilePath) -> None:
-    folded = folding.folded(network)
+    folded = time_slice.folded(network)
     WRITER._replace(lines=partial(_lines, folded=folded)).write(folded.first_slice, path)
-    folding.report_folding(network, folded.tables)
+    time_slice.report_folding(network, folded.tables)
 
 
-def _lines(network: Network, folded: folding.Folded | None = None) -> Iterator[str]:
+def _lines(network: Network, folded: time_slice.Folded | None = None) -> Iterator[str]:
     names = dict(zip(folded.first_slice.variables, network.variables)) if folded else {}  # as XDSL can hold them
     types = {names[name]: f' dynamic="{kind}"' for name, kind in folded.types.items()} if folded else {}
     yield f'{xmlfile.DECLARATION}\n<smile version="1.0" id="{network.name}" numsamples="10000">\n  <nodes>'
@@ -70,7 +70,7 @@ def _comment(note: str, indent: str) -> list[str]:
     return [f"{indent}<comment>{text}</comment>"] if note else []
 
 
-def _temporal_lines(folded: folding.Folded, names: dict[str, str]) -> Iterator[str]:
+def _temporal_lines(folded: time_slice.Folded, names: dict[str, str]) -> Iterator[str]:
     yield f'  <dynamic numslices="{folded.slices}">'
     for child, order, parents, values in folded.tables:
         yield f'    <cpt id="{names[child]}" order="{order}">'
