@@ -13,8 +13,8 @@ from bnlang.core import Network, Variable
 from bnlang.core.plates import split_member
 from bnlang.editor.analysis import Analysis
 from bnlang.language import spell, spell_name
-from bnlang.language.checker.row_keys import MissingRows
 from bnlang.language.checker.scope import ShortList, variable_named
+from bnlang.language.checker.tables.row_keys import MissingRows
 from bnlang.language.diagnostics import Diagnostic, MissingState
 from bnlang.language.parser.statements import parsed_rows
 from bnlang.language.spelling import QUOTED

@@ -284,7 +284,8 @@ Statement = (
 
 def walk(node: Node) -> list[Node]:
     """A node and all that lie under it, in the order written within each field."""
-    found, pending = [], [node]
+    found: list[Node] = []
+    pending = [node]
     while pending:
         part: Any = pending.pop()
         if type(part) is Word:

@@ -2,27 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
-from bnlang.core import CPD, Kind, Variable
-from bnlang.core.cpd import Origin
-from bnlang.core.expressions import Expression, draws_in, variables_in
-from bnlang.core.plates import Plate, like, split_member
+from bnlang.core import CPD, Kind
+from bnlang.core.plates import Plate, split_member
 from bnlang.cpds.decision_node import DecisionCPD
-from bnlang.cpds.utility import utility
-from bnlang.language.checker.constants import NotingConstants
 from bnlang.language.checker.declarations import Declarations, Header
-from bnlang.language.checker.formula_reader import FormulaReader
-from bnlang.language.checker.number_reader import Constants
-from bnlang.language.checker.row_reader import RowReader
-from bnlang.language.checker.scope import Scope
-from bnlang.language.checker.table_reader import TableReader
-from bnlang.language.diagnostics import SourceError, SourceFile
-from bnlang.language.fast.plain_rows import BulkDecoder
+from bnlang.language.checker.tables.table_reader import TableReader
 from bnlang.language.spelling import shown
-from bnlang.language.tree import Braces, Declaration, Node, Statement, Tagged, Vector, Word, only
+from bnlang.language.tree import Declaration, Statement, only
 
 
 def read_diagram(
@@ -37,11 +26,7 @@ def read_diagram(
         word.text: word for one in only(Declaration, statements) if one.keyword == "decision" for word in one.names
     }
     utilities = {header.children[0].text: header for header in headers if header.table.is_utility}
-
-    def role(name: str) -> str:
-        return "decision" if name in decisions else "utility" if name in utilities else "chance"
-
-    _check_roles(headers, declared, role)
+    _check_roles(headers, declared, decisions, utilities)
     for word in (*decisions.values(), *(header.children[0] for header in utilities.values())):
         name, plate = shown(word.text), plates.get(split_member(word.text)[0])
         if plate and plate.time is not None:
@@ -56,13 +41,15 @@ def read_diagram(
     return tables
 
 
-def _check_roles(headers: Sequence[Header], declared: Declarations, role: Callable[[str], str]) -> None:
-    for word in (word for header in headers for word in header.children if role(word.text) == "decision"):
+def _check_roles(
+    headers: Sequence[Header], declared: Declarations, decisions: Container[str], utilities: Container[str]
+) -> None:
+    for word in (word for header in headers for word in header.children if word.text in decisions):
         name = shown(word.text)
         mend = f"say what is known by then with arrows, as in `x -> {name}`; or declare it with `var`"
         declared.source.error(word, f"{name} is a decision, so it has no table", mend)
     for child, parents in declared.parents.items():
-        for parent in (parent for parent in parents if role(parent) == "utility"):
+        for parent in filter(utilities.__contains__, parents):
             cause = f"{shown(parent)} is a utility, so it cannot be a parent of {shown(child)}"
             mend = "all `U` tables add up; define a quantity that others depend on with `:=`"
             declared.source.error(parents[parent], cause, mend)
@@ -70,56 +57,18 @@ def _check_roles(headers: Sequence[Header], declared: Declarations, role: Callab
 
 def _read_utilities(reader: TableReader, headers: Sequence[Header], declared: Declarations) -> dict[str, CPD]:
     """Each also gives its variable the values that it can take."""
-    tables: dict[str, CPD] = {}
-    declared.doubtful.update(header.children[0].text for header in headers)  # until each is read
+    fitting = []
     for header in headers:
-        (word,), first = header.children, header.table.like
-        if first is None:
-            found = reader.source.attempt(header.table.header, _read, reader, header, declared)
-        elif first in tables:
-            found = replace(declared.variables[first], name=word.text), like(tables[first], CPD(*header.names))
+        (word,) = header.children
+        if word.text in declared.declared and declared.variable(word.text).kind not in (Kind.OPEN, Kind.REAL):
+            mend = f"a utility has a name of its own, and then its parents: `U(payoff | {shown(word.text)})`"
+            reader.source.error(word, f"{shown(word.text)} is declared with states, so it cannot name a utility", mend)
         else:
-            found = None
-        if found:
-            declared.variables[word.text], tables[word.text] = found
-            declared.places.setdefault(word.text, word)
-            declared.doubtful.discard(word.text)
+            fitting.append(header)
+    declared.doubtful.update(header.children[0].text for header in headers)  # until each is read
+    tables = reader.tables(fitting)
+    for header in fitting:
+        if (name := header.children[0].text) in tables:
+            declared.variables[name] = replace(reader.utilities[header.table.like or name], name=name)
+            declared.doubtful.discard(name)
     return tables
-
-
-def _read(reader: TableReader, header: Header, declared: Declarations) -> tuple[Variable, CPD]:
-    (word,) = header.children
-    if word.text in declared.declared and declared.variable(word.text).kind not in (Kind.OPEN, Kind.REAL):
-        mend = f"a utility has a name of its own, and then its parents: `U(payoff | {shown(word.text)})`"
-        raise SourceError(word, f"{shown(word.text)} is declared with states, so it cannot name a utility", mend)
-    variable, cpd = _utility(reader.source, reader.scope, header, reader.scope.constants)
-    reader.reserve(word.text, [cpd.cells])
-    return variable, cpd
-
-
-def _utility(source: SourceFile, scope: Scope, header: Header, constants: Constants) -> tuple[Variable, CPD]:
-    table, noting = header.table, NotingConstants(constants, header.table.bound or {})
-    parents = source.attempt_each(header.parents, scope.settled)
-    rows = RowReader(source, scope._replace(constants=noting), header, parents, BulkDecoder())
-    variable, cpd = rows.built(_amount, utility)
-    reread = partial(_reread, source, scope, header)
-    return variable, replace(cpd, origin=Origin(source.written(table), frozenset(noting.used), reread, True, True))
-
-
-def _reread(source: SourceFile, scope: Scope, header: Header, constants: Constants) -> CPD:
-    with SourceFile(source.text, source.file) as fresh:
-        return _utility(fresh, scope, header, constants)[1]
-
-
-def _amount(formulas: FormulaReader, node: Node) -> Expression:
-    if isinstance(node, Vector | Braces | Tagged) or (isinstance(node, Word) and node.says("?")):
-        raise SourceError(
-            node, "a utility is one number, or a formula of its parents", "write a row a line, as `KEY: 300`"
-        )
-    expression = formulas.number(node)
-    if draws_in(expression):
-        mend = "give the draw a variable of its own, as in `price := normal(mean=9, sd=2)`, and make that a parent"
-        raise SourceError(node, "a utility cannot hold a distribution", mend)
-    if not variables_in(expression):
-        formulas.value(expression, node)
-    return expression

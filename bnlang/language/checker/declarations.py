@@ -110,7 +110,6 @@ class Declarations:
         self.source = source
         self.earlier = earlier
         self.variables: dict[str, Variable] = {}  # the new and the redeclared, in order
-        self.places: dict[str, Word] = {}
         self.declared: dict[str, Word] = {}
         self.doubtful: set[str] = set()
         self.arrows: Arrows = {}
@@ -144,6 +143,11 @@ class Declarations:
                     self.source.attempt(span, check_parent, kinds.get(child, CPD), [variable], parent)
         self._check_spelling(tabled)
 
+    def check_names_differ(self, lets: Mapping[str, Word]) -> None:
+        for name in filter(self.__contains__, self.constants):
+            place = lets.get(name) or self.declared.get(name) or self._implied[name]
+            self.source.error(place, f"{shown(name)} is both a constant and a variable", "rename one of them")
+
     def variable(self, name: str) -> Variable:
         return self.variables.get(name) or self.earlier.variables.get(name) or Variable(name)
 
@@ -164,13 +168,11 @@ class Declarations:
             if word.text not in self.declared and word.text not in self.earlier.variables:
                 self._implied.setdefault(word.text, word)
         firsts = sorted([*self.declared.values(), *self._implied.values()], key=_START)
-        self.places = {word.text: word for word in firsts}
-        self.variables = {name: found.get(name) or Variable(name) for name in self.places}
+        self.variables = {word.text: found.get(word.text) or Variable(word.text) for word in firsts}
         for header in headers:
             for word in header.children if header.is_unlearned and header.has_real_children else ():
                 if self.variable(word.text).kind is Kind.OPEN:
                     self.variables[word.text] = Variable(word.text, Kind.REAL)
-                    self.places.setdefault(word.text, word)
 
     def _declare(self, statement: Declaration, found: dict[str, Variable]) -> None:
         like = self.source.attempt(

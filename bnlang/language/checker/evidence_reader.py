@@ -11,15 +11,7 @@ from typing import TypeGuard
 import numpy as np
 
 from bnlang.core import Network, Variable
-from bnlang.core.expressions import (
-    ZERO,
-    Expression,
-    Real,
-    draws_in,
-    evaluate,
-    parts_of,
-    variables_in,
-)
+from bnlang.core.expressions import ZERO, Expression, Real, draws_in, evaluate, parts_of, variables_in
 from bnlang.core.findings import INTERVENTIONS, Finding, Observed, Temporary, Weighted
 from bnlang.language.calls import CheckedFormula, temporary
 from bnlang.language.checker.formula_reader import FormulaReader
@@ -149,7 +141,6 @@ class FindingReader:
     def _temporary(self, node: Node, formula: Expression, is_condition: bool = False) -> Temporary:
         """The same text is the same variable, unless it holds a draw, which is one of its own each time."""
         text = self.source.excerpt(node)
-        text = text if is_condition or not isinstance(node, Relation) else f"the side of {text}"
         if draws_in(formula):
             self._drawn.append(text)
             text += "'" * (self._drawn.count(text) - 1)

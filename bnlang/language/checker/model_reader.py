@@ -13,10 +13,10 @@ from bnlang.core.plates import Plate
 from bnlang.core.probabilities import checked_prior
 from bnlang.language.checker.constants import in_order, read_constants
 from bnlang.language.checker.declarations import Declarations, Header, break_cycles, read_header
-from bnlang.language.checker.definition_reader import variables_named
 from bnlang.language.checker.number_reader import NO_CONSTANTS, Constants, number_of
 from bnlang.language.checker.scope import Scope
-from bnlang.language.checker.table_reader import TableReader
+from bnlang.language.checker.tables.definition_reader import variables_named
+from bnlang.language.checker.tables.table_reader import TableReader
 from bnlang.language.diagnostics import SourceError, SourceFile, Spanned, at
 from bnlang.language.indices import has_indices
 from bnlang.language.spelling import shown
@@ -62,7 +62,7 @@ def read_network(source: SourceFile, statements: Sequence[Statement], earlier: N
     headers, formulas = _headers_and_definitions(source, statements, firsts)
     declared = Declarations(source, earlier, constants)
     declared.read(statements, headers)
-    _check_names_differ(source, declared, lets)
+    declared.check_names_differ({let.name.text: let.name for let in lets})
     known = ChainMap(declared.variables, earlier.variables)  # type: ignore[arg-type]
     scope = Scope(known if earlier.variables else declared.variables, declared.doubtful, constants)
 
@@ -129,14 +129,6 @@ def _tables_for(text: str, file: str, statements: Sequence[Statement], network: 
     earlier = Network(network.variables, {}, constants=network.constants, plates=network.plates)
     with SourceFile(text, file) as source:
         return read_network(source, statements, earlier)[0].tables
-
-
-def _check_names_differ(source: SourceFile, declared: Declarations, lets: Sequence[Constant]) -> None:
-    places = {statement.name.text: statement.name for statement in lets}
-    for name in declared.constants:
-        if name in declared:
-            place = places.get(name) or declared.places[name]
-            source.error(place, f"{shown(name)} is both a constant and a variable", "rename one of them")
 
 
 def _read_defined(

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 from bnlang.core import CPD, Variable
 from bnlang.core.plates import Plate, Template, check_member_count
@@ -20,7 +20,6 @@ from bnlang.language.spelling import shown
 from bnlang.language.tree import (
     Braces,
     Broken,
-    Call,
     Declaration,
     Definition,
     Edges,
@@ -30,7 +29,6 @@ from bnlang.language.tree import (
     Node,
     PlainRows,
     Range,
-    Relation,
     RowBlock,
     Statement,
     TableText,
@@ -340,7 +338,7 @@ class Expansion:
         for at in won:
             substitution = Substitution(self.source, instances, at, of_terms)
             if found and isinstance(statement, TableText) and (is_copied or is_word(statement.body, "?")):
-                header = _header(statement.header, instances, at) or substitution.node(statement.header)
+                header = substitution.node(statement.header)
                 like = None if is_word(statement.body, "?") else members[0]
                 start, end, body = statement.start, statement.end, statement.body
                 found.append(TableText(start, end, header, body, statement.fixed, statement.kind, like=like))
@@ -369,25 +367,6 @@ def _is_utility(statement: TableText | Definition) -> bool:
 
 def _in_header(statement: TableText | Definition) -> list[Node]:
     return [*children_of(statement), *(statement.header.given if isinstance(statement, TableText) else ())]
-
-
-def _header(header: Call, instances: Instances, at: int) -> Call | None:
-    """What `Substitution` gives, in a fraction of the time, for a header of the usual form."""
-    items = []
-    for item in header.items:
-        if isinstance(item, Relation) and isinstance(item.left, Word):
-            items += [
-                Relation(item.start, item.end, word, item.operator, item.right)
-                for word in instances.words(item.left, at)
-            ]
-        elif isinstance(item, Word):
-            items += cast(list, instances.words(item, at))
-        else:
-            return None
-    if not all(isinstance(word, Word) for word in header.given):
-        return None
-    given = [one for word in header.given for one in instances.words(cast(Word, word), at)]
-    return Call(header.start, header.end, header.name, cast(list, items), cast(list, given))
 
 
 def bare_name_error(word: Word, plate: Plate) -> SourceError:

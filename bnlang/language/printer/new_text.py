@@ -19,7 +19,7 @@ from bnlang.language.printer.lines import (
     written_name,
     written_parents,
 )
-from bnlang.language.printer.table_text import loss_lines, table_lines
+from bnlang.language.printer.table_text import loss_lines, statements_of
 from bnlang.language.spelling import spell_name
 
 EdgeNotes = Mapping[tuple[str, str], str]
@@ -61,8 +61,7 @@ def changed_settings(old: Network, new: Network) -> dict[str, str]:
 
 def tables_and_losses(network: Network, tables: Iterable[CPD], losses: Iterable[str] = ()) -> list[str]:
     """Tables and loss blocks, with a blank line around each that takes more than one."""
-    by_statement = {one.origin.text if one.origin else network.sharing(one.children[0])[0]: one for one in tables}
-    written = [table_lines(network, table) for table in by_statement.values() if table.role != "decision"]
+    written = statements_of(network, tables)
     written += [loss_lines(written_name(network, name), network.losses[name]) for name in losses]
     lines: list[str] = []
     for is_short, group in groupby(written, lambda lines: len(lines) == 1):

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from typing import cast
 
 from bnlang.core import Kind, Network, Variable
-from bnlang.core.plates import member_name, split_member
+from bnlang.core.plates import split_member
 from bnlang.errors import BnError
 from bnlang.language.checker.declarations import read_domain, read_header
 from bnlang.language.diagnostics import SourceFile, Span, Spanned
@@ -16,9 +16,9 @@ from bnlang.language.document import Document
 from bnlang.language.parser.statements import parse_statements
 from bnlang.language.printer.comments import edge_note, fresh_notes, old_heading, with_comments
 from bnlang.language.printer.formatter import kept_formatted
-from bnlang.language.printer.lines import Line, arrows, declarations, note
+from bnlang.language.printer.lines import Line, arrows, declarations, note, written_word
 from bnlang.language.printer.new_text import EdgeNotes, changed_settings, let_lines, noted_arrows, tables_and_losses
-from bnlang.language.printer.table_text import loss_lines, table_lines
+from bnlang.language.printer.table_text import loss_lines, statements_of
 from bnlang.language.reading import check_model
 from bnlang.language.spelling import Subscripted
 from bnlang.language.tree import (
@@ -153,7 +153,7 @@ class _Splice:
     def _redeclare(self, statement: Declaration) -> None:
         written = read_domain("", statement.domain, self.old.constants)
         variables = [
-            replace(self.new.declared(next(self.new.plates[word.text].members())), name=self._with_range(word))
+            replace(self.new.declared(next(self.new.plates[word.text].members())), name=written_word(self.source, word))
             if isinstance(word, Indexed)
             else self.new.declared(word.text)
             for word in statement.names
@@ -172,9 +172,6 @@ class _Splice:
         if isinstance(name, Subscripted):
             name = next(self.new.plates[name.rpartition("[")[0]].members())
         return "decision" if name in self.new.decisions else "var"
-
-    def _with_range(self, word: Indexed) -> str:
-        return Subscripted(member_name(word.text, map(self.source.excerpt, word.indices)))
 
     def edges(self, notes: EdgeNotes) -> None:
         edges = {(parent, child) for child, parents in self.new.parents.items() for parent in parents}
@@ -261,11 +258,7 @@ class _Splice:
         )
         written.update(name for table in tables for name in table.children)
         if list(tables) != olds:
-            distinct = {
-                one.origin.text if one.origin else self.new.sharing(one.children[0])[0]: one for one in tables
-            }.values()
-            kept = (table for table in distinct if table.role != "decision")  # which has no table
-            self.replace(statement, [line for table in kept for line in table_lines(self.new, table)])
+            self.replace(statement, [line for lines in statements_of(self.new, tables) for line in lines])
         elif old.cases and not old.is_real:
             notes = fresh_notes(self.source, self._to_line_end(statement), old.cells, self.new.prior)
             self.edits += [(*span, note) for span, note in notes]

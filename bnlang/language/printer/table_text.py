@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import TypeGuard
@@ -21,7 +21,13 @@ SHORT_ROW = 8  # states, up to which counts are followed by their probabilities
 _TAGS = ("", "counts", "dirichlet")  # by the sum of a row's two flags
 
 
-def table_lines(network: Network, cpd: CPD) -> list[Line]:
+def statements_of(network: Network, tables: Iterable[CPD]) -> list[list[Line]]:
+    """The members of one statement with indices are written once, and a decision has no table."""
+    by_statement = {one.origin.text if one.origin else network.sharing(one.children[0])[0]: one for one in tables}
+    return [_table_lines(network, table) for table in by_statement.values() if table.role != "decision"]
+
+
+def _table_lines(network: Network, cpd: CPD) -> list[Line]:
     if cpd.origin:
         return [Line(cpd.origin.text)]
     if network.plates:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -17,12 +17,12 @@ from bnlang.cpds.formulas.decomposition import SMALL
 from bnlang.errors import TooLarge, clipped, suggestion
 from bnlang.language.checker.constants import NotingConstants, names_in
 from bnlang.language.checker.declarations import Header
-from bnlang.language.checker.definition_reader import Defined, read_definition, shape_of
 from bnlang.language.checker.number_reader import Constants
-from bnlang.language.checker.row_reader import RowReader
 from bnlang.language.checker.scope import Scope, label_of, per_state
-from bnlang.language.checker.table_cells import named_state
-from bnlang.language.checker.term_reader import TermReader, checked_state, read_request
+from bnlang.language.checker.tables.definition_reader import Defined, read_definition, shape_of
+from bnlang.language.checker.tables.row_reader import RowReader
+from bnlang.language.checker.tables.table_cells import named_state
+from bnlang.language.checker.tables.term_reader import TermReader, checked_state, read_request
 from bnlang.language.diagnostics import AlreadyReported, SourceError, SourceFile, at
 from bnlang.language.fast.plain_rows import BulkDecoder
 from bnlang.language.parser.statements import parsed_rows
@@ -48,6 +48,7 @@ class TableReader:
         self.source = source
         self.scope = scope
         self.cells = cells  # in all of the model's tables so far
+        self.utilities: dict[str, Variable] = {}  # each with the values that its table can give
         self._is_full = False
         self._bulk = BulkDecoder()
         self._shapes: dict[Hashable, _Read] = {}
@@ -84,8 +85,7 @@ class TableReader:
             used = frozenset(constants.used)
         self.reserve(child.name, [defined.cpd.cells])
         if not is_same_statement:
-            reread = partial(_reread_definition, self.source, self.scope, statement, defined.variable)
-            origin = Origin(self.source.written(statement), used, reread, True, not child.has_domain)
+            origin = self._origin(statement, defined.variable, used, True, not child.has_domain)
             defined = defined._replace(cpd=replace(defined.cpd, origin=origin))
             sizes = [len(self.scope.variables[name].states) for name in defined.cpd.parents]
             self._shapes[shape] = _Read(defined, words, used, not defined.cpd.is_real and 0 < math.prod(sizes) <= SMALL)
@@ -126,6 +126,8 @@ class TableReader:
 
     def _measured(self, header: Header) -> Build:
         """Check a header, and reserve room for its table. Returns what reads the rows."""
+        if header.table.is_utility:
+            return partial(self._utility, header)
         if (word := header.table.kind) and not header.named_kind:
             from bnlang.cpds.keywords import KEYWORDS
 
@@ -208,21 +210,32 @@ class TableReader:
             return cpd
         if not is_reserved and rows.has_formulas:
             self.reserve(children[0].name, [cpd.cells])
-        reread = partial(_reread_table, self.source, self.scope, header)
-        origin = Origin(self.source.written(header.table), frozenset(constants.used), reread)
-        return replace(cpd, origin=origin, fixed=header.table.fixed)
+        return replace(cpd, origin=self._origin(header, children[0], constants.used), fixed=header.table.fixed)
+
+    def _utility(self, header: Header) -> CPD:
+        constants = NotingConstants(self.scope.constants, header.table.bound or {})
+        parents = self.source.attempt_each(header.parents, self.scope.settled)
+        rows = RowReader(self.source, self.scope._replace(constants=constants), header, parents, self._bulk)
+        variable, cpd = rows.utility()
+        self.reserve(variable.name, [cpd.cells])
+        self.utilities[variable.name] = variable
+        return replace(cpd, origin=self._origin(header, variable, constants.used, True, True))
+
+    def _origin(self, written: Header | Definition, child: Variable, used: Iterable[str], *flags: bool) -> Origin:
+        text = self.source.written(written if isinstance(written, Definition) else written.table)
+        return Origin(text, frozenset(used), partial(_reread, self.source, self.scope, written, child), *flags)
 
 
-def _reread_table(source: SourceFile, scope: Scope, header: Header, constants: Constants) -> CPD:
-    with SourceFile(source.text, source.file) as fresh:
-        tables = TableReader(fresh, scope._replace(constants=constants), 0).tables([header])
-    return tables[header.children[0].text]
-
-
-def _reread_definition(
-    source: SourceFile, scope: Scope, statement: Definition, child: Variable, constants: Constants
+def _reread(
+    source: SourceFile, scope: Scope, written: Header | Definition, child: Variable, constants: Constants
 ) -> CPD:
-    return TableReader(source, scope._replace(constants=constants), 0).definition(statement, child).cpd
+    """The CPD of a statement under other constants."""
+    with SourceFile(source.text, source.file) as fresh:
+        reader = TableReader(fresh, scope._replace(constants=constants), 0)
+        if isinstance(written, Definition):
+            return reader.definition(written, child).cpd
+        tables = reader.tables([written])
+    return tables[child.name]
 
 
 def _action(scope: Scope, variable: Variable, seen: set[str], row: Row) -> tuple[str, np.ndarray]:

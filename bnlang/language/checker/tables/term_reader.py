@@ -17,22 +17,13 @@ from bnlang.errors import stated, suggestion
 from bnlang.language.checker.declarations import Header
 from bnlang.language.checker.formula_reader import FormulaReader
 from bnlang.language.checker.number_reader import nonnegative
-from bnlang.language.checker.row_keys import is_plain_condition, states_named
 from bnlang.language.checker.scope import Scope, label_of, name_of, per_state, state_of
-from bnlang.language.checker.table_cells import DiscreteCell, discrete_cell
+from bnlang.language.checker.tables.row_keys import is_plain_condition, states_named
+from bnlang.language.checker.tables.table_cells import DiscreteCell, discrete_cell
 from bnlang.language.diagnostics import AlreadyReported, SourceError, SourceFile, Span, at
 from bnlang.language.parser.statements import parsed_rows
 from bnlang.language.spelling import shown
-from bnlang.language.tree import (
-    Braces,
-    Node,
-    Row,
-    RowBlock,
-    Tagged,
-    Vector,
-    Word,
-    is_word,
-)
+from bnlang.language.tree import Braces, Node, Row, RowBlock, Tagged, Vector, Word, is_word
 
 
 class TermReader:

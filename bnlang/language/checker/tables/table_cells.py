@@ -210,6 +210,19 @@ def _lone_number(child: Variable, node: Node) -> SourceError:
     return SourceError(node, cause, f"list a probability each for {listing(child.states)}{short}")
 
 
+def utility_cell(formulas: FormulaReader, node: Node) -> Expression:
+    if isinstance(node, Vector | Braces | Tagged) or is_word(node, "?"):
+        cause = "a utility is one number, or a formula of its parents"
+        raise SourceError(node, cause, "write a row a line, as `KEY: 300`")
+    expression = formulas.number(node)
+    if draws_in(expression):
+        mend = "give the draw a variable of its own, as in `price := normal(mean=9, sd=2)`, and make that a parent"
+        raise SourceError(node, "a utility cannot hold a distribution", mend)
+    if not variables_in(expression):
+        formulas.value(expression, node)
+    return expression
+
+
 def word_counts(node: Node) -> dict[str, float]:
     """`counts {free: 224, ...}`, for a variable `in words`."""
     if not (isinstance(node, Tagged) and node.tag == "counts" and isinstance(node.value, Braces)):

@@ -14,7 +14,7 @@ from bnlang.cpds.formulas.row_choice import RowChoice
 from bnlang.language.checker.constants import names_in
 from bnlang.language.checker.formula_reader import FormulaReader
 from bnlang.language.checker.scope import Scope
-from bnlang.language.checker.table_cells import named_state, outcome_cell
+from bnlang.language.checker.tables.table_cells import named_state, outcome_cell
 from bnlang.language.diagnostics import SourceError
 from bnlang.language.spelling import shown
 from bnlang.language.tree import Braces, Call, Definition, Node, Relation, Word, outline, walk

@@ -16,15 +16,17 @@ from bnlang.cpds.formulas.formula_cells import Cell, Listed
 from bnlang.cpds.formulas.row_choice import RowChoice, WrongCell
 from bnlang.language.checker.declarations import Header
 from bnlang.language.checker.formula_reader import FormulaReader
-from bnlang.language.checker.row_keys import match_rows
 from bnlang.language.checker.scope import Scope
-from bnlang.language.checker.table_cells import (
+from bnlang.language.checker.tables.row_keys import match_rows
+from bnlang.language.checker.tables.table_cells import (
     DiscreteCell,
     NormalCell,
     discrete_cell,
     not_a_distribution,
     real_cell,
     short_cell,
+    utility_cell,
+    word_counts,
 )
 from bnlang.language.diagnostics import AlreadyReported, SourceError, SourceFile, Span
 from bnlang.language.fast.plain_rows import BulkDecoder, Fields
@@ -118,8 +120,6 @@ class RowReader:
         if self.header.table.fixed:
             cause = "a table of words holds counts, whose meaning changes with the model's prior, so it cannot be fixed"
             raise SourceError(self.header.table.header, cause, "drop `fixed`")
-        from bnlang.language.checker.table_cells import word_counts
-
         choice, cells = self._rows(lambda _, node: word_counts(node))
         words = tuple(sorted({word for cell in cells for word in cell}))
         reserve(self.header.children[0].text, [*(len(parent.states) for parent in self.discrete), len(words)])
@@ -128,10 +128,11 @@ class RowReader:
 
         return WordsCPD(*self.header.names, words, counts)
 
-    def built(self, read: Callable[[FormulaReader, Node], Expression], build: Callable[..., T]) -> T:
-        """What `build` makes of the child's name, a formula for each row, the choice of row and the parents."""
-        choice, formulas = self._rows(read)
-        return self._placed(build, self.header.children[0].text, formulas, choice, self.parents)
+    def utility(self) -> tuple[Variable, CPD]:
+        from bnlang.cpds.utility import utility
+
+        choice, formulas = self._rows(utility_cell)
+        return self._placed(utility, self.header.children[0].text, formulas, choice, self.parents)
 
     def _is_computed(self, parts: Sequence[Node]) -> bool:
         """Whether they hold any formula beyond `+`, `-`, `*` and `/`."""
