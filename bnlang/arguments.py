@@ -92,13 +92,13 @@ def names(network: Network, given: Names) -> tuple[str, ...]:
     return found
 
 
-def formula(network: Network, given: object) -> str | CheckedFormula:
-    """A variable's name, or else a formula."""
+def formula(network: Network, given: object) -> tuple[str | CheckedFormula]:
+    """A variable's name, or else a formula, as the one argument of a query."""
     if isinstance(given, str) and given not in network.variables:
         from bnlang.language.reading import read_formula
 
-        return read_formula(given, network)
-    return network.variable(given).name
+        return (read_formula(given, network),)
+    return (network.variable(given).name,)
 
 
 def steps(network: Network, arguments: Iterable[Any], otherwise: int | None = None) -> int:

@@ -367,8 +367,7 @@ class Model(Queryable):
         """Draw the network as svg, png, pdf or dot, or with no path for a notebook: with tables, factors or bars."""
         from bnlang.render.drawing import Notation, draw
 
-        is_unrolled = self.network.has_time and (given or marginals)
-        model = self.unrolled(arguments.steps(self.network, [given or ()])) if is_unrolled else self
+        model = self._reaching(given) if given or marginals else self
         found = arguments.findings(model.network, given)
         return draw(
             model.network,

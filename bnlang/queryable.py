@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property, wraps
+from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -39,22 +39,7 @@ if TYPE_CHECKING:
     from bnlang.queries.most_probable import MostProbable
     from bnlang.queries.sensitivity import Sensitivity
 
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-
-
-def _unrolling(method: Method) -> Method:
-    """Under time, the method runs on the model unrolled as far as its arguments name."""
-
-    @wraps(method)
-    def run(self: Queryable, *given: Any, **named: Any) -> Any:
-        if self.network.has_time:
-            given = tuple(list(one) if isinstance(one, Iterator) else one for one in given)
-            named = {key: list(one) if isinstance(one, Iterator) else one for key, one in named.items()}
-            self = self.unrolled(arguments.steps(self.network, [*given, *named.values()]))
-        return method(self, *given, **named)
-
-    return cast(Method, run)
+Check = Callable[[Network, Any], tuple[Argument, ...]]  # turns what a method is asked about into a call's arguments
 
 
 class Queryable:
@@ -111,14 +96,14 @@ class Queryable:
         plates = [plate for plate in network.plates if plate in found]
         return {**found, **{name: found[plate] for plate in plates for name in network.members(plate)}}
 
-    @_unrolling
     def parents(self, name: str) -> tuple[str, ...]:
-        return self.network.parents[self.network.variable(name).name]
+        network = self._reaching(name).network
+        return network.parents[network.variable(name).name]
 
-    @_unrolling
     def table(self, name: str) -> np.ndarray:
         """A discrete variable's probabilities, read-only, with an axis for each parent and then its own."""
-        values = self.network.probabilities(self.network.variable(name).name).view()
+        network = self._reaching(name).network
+        values = network.probabilities(network.variable(name).name).view()
         values.flags.writeable = False
         return values
 
@@ -128,6 +113,10 @@ class Queryable:
             raise BnError("this model has no time, so there is nothing to unroll")
         first = min(series.first for series in self.network.series.values())
         return self._on(unrolled(self.network, arguments.whole(last, "the last step", first)))
+
+    def _reaching(self, *named: Any) -> Self:
+        """This model; or under time, the model unrolled as far as the last step in these names and findings."""
+        return self.unrolled(arguments.steps(self.network, named)) if self.network.has_time else self
 
     def _on(self, steps: Network) -> Self:
         """The model of some of its steps. Those that the network keeps keep their plans too."""
@@ -155,7 +144,7 @@ class Queryable:
 
     def query(self, text: str, **options: Any) -> Any:
         """Answer any query of the language. The options are those of `ask`."""
-        return self.ask(self._read(arguments.text(text, "a query")), **options)
+        return self.ask(language.read_query(arguments.text(text, "a query"), self.network, queries.REGISTRY), **options)
 
     def queries(self) -> list[Query]:
         """The file's own queries, for `ask`."""
@@ -204,27 +193,24 @@ class Queryable:
     def posterior(self, variables: Names, evidence: Findings = None, *, do: Findings = None, **options: Any) -> Any:
         """The distribution of a variable, or the joint one of a list. For a real variable, its mean and sd."""
         found = None if options or do is not None else short_cut.posterior(self.engine, variables, evidence)
-        return self._posterior(variables, evidence, do, options) if found is None else found
+        if found is not None:
+            return found
+        network = self.network
+        if network.plates:  # `x[*]` asks about each member alone
+            variables = arguments.listed(variables)
+            if any("*" in str(name) and name not in network.variables for name in variables):
+                return self._call("marginals", arguments.names, variables, evidence, do, options)
+        return self._call("distribution", arguments.names, variables, evidence, do, options)
 
-    @_unrolling
-    def _posterior(self, variables: Names, evidence: Findings, do: Findings, options: dict[str, Any]) -> Any:
-        names = arguments.names(self.network, variables)
-        asks_each = bool(self.network.plates) and any(
-            "*" in str(name) and name not in names for name in arguments.listed(variables)
-        )
-        return self._call("marginals" if asks_each else "distribution", names, evidence, do, options)
-
-    @_unrolling
     def marginals(self, evidence: Findings = None, *, do: Findings = None, **options: Any) -> Marginals:
         """The distribution of every variable that is not given."""
-        return self._call("marginals", None, evidence, do, options)
+        return self._call("marginals", arguments.names, None, evidence, do, options)
 
-    @_unrolling
     def probability(
         self, event: Findings, evidence: Findings = None, *, do: Findings = None, **options: Any
     ) -> Probability:
         """The probability of an event; its density, if it holds a real variable."""
-        return self._call("event", arguments.event(self.network, event), evidence, do, options)
+        return self._call("event", arguments.event, event, evidence, do, options)
 
     def log_probability(
         self, event: Findings, evidence: Findings = None, *, do: Findings = None, had: Findings = None
@@ -232,34 +218,27 @@ class Queryable:
         """The natural log of `probability`, which stays right where that underflows."""
         return self.probability(event, evidence, do=do, had=had).log
 
-    @_unrolling
     def mean(self, formula: str, evidence: Findings = None, *, do: Findings = None, **options: Any) -> Value:
         """`E`: the mean of a variable, or of a formula such as `"3*a + b"`."""
-        return self._call("mean", (arguments.formula(self.network, formula),), evidence, do, options)
+        return self._call("mean", arguments.formula, formula, evidence, do, options)
 
-    @_unrolling
     def sd(self, formula: str, evidence: Findings = None, *, do: Findings = None, **options: Any) -> Value:
         """The standard deviation of a variable, or of a formula."""
-        return self._call("sd", (arguments.formula(self.network, formula),), evidence, do, options)
+        return self._call("sd", arguments.formula, formula, evidence, do, options)
 
-    @_unrolling
     def map(
         self, variables: Names | None = None, evidence: Findings = None, *, do: Findings = None, **options: Any
     ) -> MostProbable:
         """The most probable states of these variables, or of all unobserved discrete ones."""
-        names = None if variables is None else arguments.names(self.network, variables)
-        return self._call("most_probable", names, evidence, do, options)
+        return self._call("most_probable", arguments.names, variables, evidence, do, options)
 
-    @_unrolling
     def decide(
         self, variable: str | None = None, evidence: Findings = None, *, do: Findings = None, **options: Any
     ) -> Any:
         """Each option's expected utility or loss, and the best. Without a variable, each decision's best policy."""
-        if variable is None:
-            return self._call("strategy", None, evidence, do, options)
-        return self._call("decision", arguments.names(self.network, variable), evidence, do, options)
+        form = "strategy" if variable is None else "decision"
+        return self._call(form, arguments.names, variable, evidence, do, options)
 
-    @_unrolling
     def voi(
         self,
         variable: str,
@@ -271,56 +250,54 @@ class Queryable:
     ) -> Value:
         """The expected utility gained by knowing a variable before this decision, or else as early as can be."""
         names = [variable] if decision is None else [variable, decision]
-        return self._call("voi", arguments.names(self.network, names), evidence, do, options)
+        return self._call("voi", arguments.names, names, evidence, do, options)
 
-    @_unrolling
     def independent(self, left: Names, right: Names, given: Names = ()) -> Independence:
         """d-separation, with an open path if there is one."""
-        sides = (arguments.names(self.network, side) for side in (left, right))
-        asked = tuple(side[0] if len(side) == 1 else list(side) for side in sides)
-        call = CheckedCall(self.network, "independent", asked, arguments.names(self.network, given))
-        return self.ask(queries.read(call))
+        return self._between("independent", left, right, given)
 
-    @_unrolling
     def independencies(self, variables: Names | None = None) -> Independencies:
         """The local Markov statement of these variables, or of all."""
-        names = None if variables is None else arguments.names(self.network, variables)
-        return self._call("independencies", names, None, None, {})
+        return self._call("independencies", arguments.names, variables, None, None, {})
 
-    @_unrolling
     def adjust(self, treatment: Names, outcome: Names) -> Adjustment:
         """The minimal sets of variables that remove confounding, and whether the effect is identifiable at all."""
-        sides = tuple(list(arguments.names(self.network, side)) for side in (treatment, outcome))
-        return self._call("adjustment", tuple(side[0] if len(side) == 1 else side for side in sides), None, None, {})
+        return self._between("adjust", treatment, outcome, ())
 
-    @_unrolling
     def explain(self, outcome: Findings, evidence: Findings = None, *, do: Findings = None) -> Explanation:
         """How each finding, in the order given, moves the log-odds of an outcome such as `{"churn": "yes"}`."""
-        return self._call("explanation", arguments.event(self.network, outcome), evidence, do, {})
+        return self._call("explanation", arguments.event, outcome, evidence, do, {})
 
-    @_unrolling
     def information(self, variable: str, evidence: Findings = None, *, do: Findings = None) -> Information:
         """What to observe next: the other variables, by their mutual information with this one."""
-        return self._call("information", arguments.names(self.network, variable), evidence, do, {})
+        return self._call("information", arguments.names, variable, evidence, do, {})
 
-    @_unrolling
     def sensitivity(self, event: Findings, evidence: Findings = None, *, do: Findings = None) -> Sensitivity:
         """Table entries, by how fast each moves the probability of an event."""
-        return self._call("sensitivity", arguments.event(self.network, event), evidence, do, {})
+        return self._call("sensitivity", arguments.event, event, evidence, do, {})
 
-    def _read(self, text: str) -> Query:
-        return language.read_query(text, self.network, queries.REGISTRY)
-
-    def _call(
-        self, form: str, asked: tuple[Argument, ...] | None, evidence: Findings, do: Findings, options: dict[str, Any]
-    ) -> Any:
-        """Make the call that the same query would be as text, and ask it. None stands for `*`."""
+    def _call(self, form: str, check: Check, about: Any, evidence: Findings, do: Findings, options: dict) -> Any:
+        """Make the call that the same query would be as text, and ask it. For names, None stands for `*`."""
+        if self.network.has_time:
+            about, order = (list(one) if isinstance(one, Iterator) else one for one in (about, options.get("order")))
+            options |= {"order": order} if order else {}
+            self = self._reaching(about, evidence, do, options.get("had"), order)
+        network, is_starred = self.network, about is None and check is arguments.names
+        asked = () if is_starred else check(network, about)
         if "unknown" in options:
             unknown = options["unknown"] if "data" in options else options.pop("unknown")
-            evidence = arguments.record(self.network, evidence, unknown, asked or ())
-        findings = arguments.findings(self.network, evidence, do, options.pop("had", None))
-        call = CheckedCall(self.network, queries.FORMS[form].name, asked or (), (), findings, asked is None)
+            evidence = arguments.record(network, evidence, unknown, asked)
+        findings = arguments.findings(network, evidence, do, options.pop("had", None))
+        call = CheckedCall(network, queries.FORMS[form].name, asked, (), findings, is_starred)
         return self.ask(queries.reader(form)(call), **options)
+
+    def _between(self, name: str, *groups: Names) -> Any:
+        """Ask a query about two sets of variables, given a third."""
+        listed = [*map(arguments.listed, groups)]
+        model = self._reaching(*listed)
+        *sides, given = (arguments.names(model.network, group) for group in listed)
+        asked = tuple(side[0] if len(side) == 1 else list(side) for side in sides)
+        return model.ask(queries.read(CheckedCall(model.network, name, asked, given)))
 
     def __getstate__(self) -> dict[str, Any]:
         cached = "engine", "variables", "descriptions", "_unrolled", "_rolled"

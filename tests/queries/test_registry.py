@@ -36,7 +36,7 @@ def example(module):
 def test_each_form_in_the_help_is_answered_by_its_module(module):
     model = DIAGRAM if module in ("strategy", "voi") else MODEL
     answer = model.query(example(module))
-    assert type(model._read(example(module))).__module__ == f"bnlang.queries.{module}"
+    assert type(answer.source[1]).__module__ == f"bnlang.queries.{module}"
     assert str(answer).startswith(example(module)) and "<div" in answer._repr_html_()
     copy = pickle.loads(pickle.dumps(answer))
     assert (copy.to_json(), copy.quantities()) == (answer.to_json(), answer.quantities())
