@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterator, Set
+from collections.abc import Hashable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
@@ -20,6 +20,7 @@ from bnlang.language.calls import CheckedCall
 from bnlang.language.spelling import shown
 from bnlang.queries.common.identification import unidentified
 from bnlang.queries.common.query import Answer, Quantity, Query
+from bnlang.results import present
 from bnlang.results.blocks import Block
 
 MOST_SETS = 20
@@ -55,11 +56,8 @@ class AdjustmentQuery(Query):
     def solve(self, engine: Engine) -> Adjustment:
         network, treated, outcomes = engine.network, set(self.treated), set(self.outcomes)
         found = islice(adjustment_sets(network, treated, outcomes), MOST_SETS + 1)
-        names = list(network.variables)
-        places = sorted(
-            ([at for at, name in enumerate(names) if name in one] for one in found), key=lambda s: (len(s), s)
-        )
-        sets = [tuple(names[at] for at in one) for one in places]
+        sets = [tuple(filter(one.__contains__, network.variables)) for one in found]
+        sets.sort(key=lambda names: (len(names), [network.positions[name] for name in names]))
         is_identifiable = bool(sets) or not any(unidentified(network, outcomes, treated))
         return Adjustment(sets[:MOST_SETS], is_identifiable, len(sets) > MOST_SETS)
 
@@ -71,25 +69,26 @@ class Adjustment(Answer):
     has_more: bool = False
 
     def fields(self) -> dict[str, Any]:
-        return {"sets": self.sets, "identifiable": self.identifiable}
+        return {"sets": self.sets, "identifiable": self.identifiable} | present(has_more=self.has_more or None)
 
     def answer_blocks(self) -> list[Block]:
         if self.sets == [()]:
             return [Block(f"{self.title}: identifiable, with nothing to adjust for")]
         if self.sets:
             title = f"{self.title}: identifiable, by adjusting for{' any one of' * (len(self.sets) > 1)}"
-            return [Block(title, (), [[text] for text in self._spelled], ["and there are more"] * self.has_more)]
+            rows = [[_in_braces(names)] for names in self.sets]
+            return [Block(title, (), rows, ["and there are more"] * self.has_more)]
         if self.identifiable:
             return [Block(f"{self.title}: identifiable, but not by adjusting for any set")]
         return [Block(f"{self.title}: not identifiable", notes=["models that fit the same data disagree on it"])]
 
-    @property
-    def _spelled(self) -> list[str]:
-        return [f"{{{', '.join(names)}}}" for names in self.sets]
-
     def quantities(self) -> dict[str, Quantity]:
-        sets = {f"{{{', '.join(sorted(names))}}}": Quantity("serves") for names in self.sets}
+        sets = {_in_braces(sorted(names)): Quantity("serves") for names in self.sets}
         return {"identifiable": Quantity("yes" if self.identifiable else "no"), **sets}
+
+
+def _in_braces(names: Iterable[str]) -> str:
+    return f"{{{', '.join(names)}}}"
 
 
 def adjustment_sets(network: Network, treated: Set[str], outcomes: Set[str]) -> Iterator[Nodes]:
@@ -109,7 +108,10 @@ def adjustment_sets(network: Network, treated: Set[str], outcomes: Set[str]) -> 
 
 
 class _Separators:
-    """Takata's (2010) listing. A branch is the source's side so far, and the nodes that must be in the separator."""
+    """Lists the minimal separators of the source from the sink, by Takata's (2010) branching search.
+
+    A branch is the source's side so far, and the nodes that must be in the separator.
+    """
 
     def __init__(self, links: dict[Hashable, list[Hashable]], allowed: Set[Hashable]) -> None:
         self.links, self.allowed = links, allowed
@@ -146,17 +148,8 @@ class _Separators:
 
     def _spread(self, starts: Nodes, stops: Set[Hashable]) -> tuple[Nodes, Nodes]:
         """What can be reached without entering `stops`, and which of those are met."""
-        waiting, found, met = list(starts), set(starts), set()
-        for node in waiting:
-            for other in self.links[node]:
-                if other in found:
-                    continue
-                if other in stops:
-                    met.add(other)
-                else:
-                    found.add(other)
-                    waiting.append(other)
-        return frozenset(found), frozenset(met)
+        found = frozenset(reachable(self.links, starts, stops := stops - starts))
+        return found - stops, found & stops
 
     def _paths(self, side: Nodes, removed: Nodes) -> int:
         """The most paths to the sink that share no allowed node, which is the size of the smallest cut (Menger)."""

@@ -44,7 +44,7 @@ def require_diagram(call: CheckedCall, other_way: str) -> None:
 
 
 class DiagramQuery(Query):
-    """One that solves an influence diagram itself. It is exact or refused, even under --samples."""
+    """A query that solves an influence diagram itself. It is exact or refused, even under --samples."""
 
     takes_decisions = True
     can_estimate = True
@@ -68,7 +68,7 @@ class OptionsQuery(DiagramQuery):
 
 @dataclass
 class DecideQuery(Query):
-    """The one-decision case, in which the engine's posterior is all that it takes."""
+    """`decide` on a chance variable: its posterior weighs the costs of a `loss` block."""
 
     variable: str
     evidence: tuple[Finding, ...] = ()
@@ -171,8 +171,8 @@ class DecisionTable(Values):
 def decision(engine: Engine, name: str, chances: np.ndarray) -> Decision:
     """Without a `loss` block, the actions are the states, at 0-1 loss."""
     loss = engine.network.losses.get(name)
-    actions, losses = (
-        (loss.actions, loss.costs @ chances) if loss else (engine.network.variables[name].states, 1 - chances)
-    )
-    best = loss.best(chances) if loss else most_probable(chances)
+    if loss:
+        actions, losses, best = loss.actions, loss.costs @ chances, loss.best(chances)
+    else:
+        actions, losses, best = engine.network.variables[name].states, 1 - chances, most_probable(chances)
     return Decision(actions[best], dict(zip(actions, losses.tolist())))

@@ -16,7 +16,7 @@ from bnlang.errors import TooLarge, stated
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
 from bnlang.language.spelling import shown
-from bnlang.queries.common.open_variables import for_each_state
+from bnlang.queries.common.open_variables import for_each_state, refuse_open_reals
 from bnlang.queries.common.query import Answer, Quantity, Query
 from bnlang.queries.common.values import IMPOSSIBLE, Values, stacked, stated_combinations
 from bnlang.results import digits, present
@@ -40,15 +40,12 @@ def read(call: CheckedCall) -> Query:
         mend = "give each a state, or join them with `and`, for a probability; evidence goes after the `|`"
         raise call.mistake(position, "this mixes whole variables with events", mend)
     names = call.names(with_given=True)
-    for position, name in enumerate(names + call.given):
-        if not call.variable(name).is_real:
-            continue
-        if position >= len(names):
-            cause = f"{shown(name)} is real, so there is no distribution for each of its states"
-            raise call.mistake(position, cause, f"give its number, as in `{shown(name)}=4.2`")
-        if len(names) > 1:
+    for position, name in enumerate(names):
+        if len(names) > 1 and call.variable(name).is_real:
             cause = f"{shown(name)} is real, so it cannot be part of a table of probabilities"
             raise call.mistake(position, cause, "ask about it alone, with any discrete variables after the `|`")
+    if call.given:
+        refuse_open_reals(call)
     # Twin networks and identifiability need the open variables as evidence, and not as part of what is asked.
     is_causal = call.given and any(getattr(finding, "intervened", False) for finding in call.evidence)
     if call.imposed or (is_causal and (call.is_counterfactual or call.network.hidden)):
@@ -223,7 +220,7 @@ class RealDistribution(Answer):
         return {"intervals": {"mean": bounds[::2].reshape(shape), "sd": bounds[1::2].reshape(shape)}}
 
     def quantities(self) -> dict[str, Quantity]:
-        """A shift of d sds moves 0.4 d of the mass. An estimated sd is taken to be as uncertain as the mean."""
+        """Shifting a normal by d sds moves about 0.4 d of its mass, hence the scale. The sd gets the mean's error."""
         return {
             ", ".join([*key, moment]): Quantity(value, 2.5 * sd, True, error)
             for key, mean, sd, error in zip(stated_combinations(self.given), *self._moments())

@@ -42,9 +42,9 @@ class EventQuery(Query):
 
     def solve(self, engine: Engine) -> Probability:
         value, log = posteriors.probability(engine, self.event, self.evidence)
-        return (
-            Probability(value, log, True) if self._is_density(engine) else Probability(min(value, 1.0), min(log, 0.0))
-        )
+        if self._is_density(engine):
+            return Probability(value, log, is_density=True)
+        return Probability(min(value, 1.0), min(log, 0.0))
 
     def by_draw(self, engine: Engine, axis: str) -> np.ndarray:
         """By Bayes' rule: P(event | draw) = P(draw | event) P(event) / P(draw), all given the evidence."""

@@ -124,10 +124,8 @@ def _known_words(network: Network, text: Any) -> Iterator[tuple[str, Finding]]:
     vocabulary, counts = set(cast(WordRows, network.tables[name].written(network)).words), bag.counts.toarray()[0]
     for at, word in enumerate(bag.words):
         if word in vocabulary:
-            codes, times = (
-                bag.counts.indices[bag.counts.indices <= at],
-                f" ({counts[at]:.0f} times)" * int(counts[at] > 1),
-            )
+            codes = bag.counts.indices[bag.counts.indices <= at]
+            times = f" ({counts[at]:.0f} times)" if counts[at] > 1 else ""
             so_far = bag.coded(codes, np.array([0, len(codes)]), bag.words)
             yield f"{name}: {word}", Observed(f"{name}: {word}{times}", name, so_far)
 

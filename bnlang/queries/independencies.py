@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from bnlang.core import Network
 from bnlang.core.graph import reachable
 from bnlang.inference.engine import Engine
 from bnlang.language.calls import CheckedCall
@@ -26,15 +27,13 @@ class IndependenciesQuery(Query):
     needs_tables = False
 
     def solve(self, engine: Engine) -> Independencies:
-        network = engine.network
-        statements = []
-        for name in self.variables:
-            parents, below = set(network.parents[name]), reachable(network.children, [name])
-            others = tuple(other for other in network.variables if other not in below and other not in parents)
-            statements.append(
-                LocalIndependence(name, others, tuple(one for one in network.variables if one in parents))
-            )
-        return Independencies(tuple(statements))
+        return Independencies(tuple(_statement(engine.network, name) for name in self.variables))
+
+
+def _statement(network: Network, name: str) -> LocalIndependence:
+    parents, below = set(network.parents[name]), reachable(network.children, [name])
+    others = tuple(other for other in network.variables if other not in below and other not in parents)
+    return LocalIndependence(name, others, tuple(filter(parents.__contains__, network.variables)))
 
 
 class LocalIndependence(NamedTuple):

@@ -13,7 +13,7 @@ from bnlang.core.findings import Finding, Observed
 from bnlang.core.labels import ByName
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
-from bnlang.queries.common.query import Answer, Quantity, Query
+from bnlang.queries.common.query import Answer, Quantity, Query, unobserved
 from bnlang.results import digits, present
 from bnlang.results.blocks import MOST_RANKED, Bar, Block, Row, left_off
 
@@ -43,11 +43,11 @@ class InformationQuery(Query):
             supposed = (*self.evidence, Observed("", self.variable, state))
             flat = np.concatenate(posteriors.marginals(engine, others, supposed))
             overall += chances[state] * flat
-            own += chances[state] * _entropy_terms(flat)
-        bits = np.add.reduceat(_entropy_terms(overall) - own, starts[:-1]) if others else np.zeros(0)
+            own += chances[state] * entropy_terms(flat)
+        bits = np.add.reduceat(entropy_terms(overall) - own, starts[:-1]) if others else np.zeros(0)
         bits[bits < NOISE_BITS] = 0
         ranked = sorted(zip(others, bits.tolist()), key=lambda pair: -round(pair[1], 13))
-        return Information(dict(ranked), float(_entropy_terms(chances).sum()))
+        return Information(dict(ranked), float(entropy_terms(chances).sum()))
 
     def estimate(self, engine: Engine, samples: int | None, seed: int) -> Information:
         """From each pair's joint distribution. The error is that of a mean of log ratios, plus their bias."""
@@ -65,13 +65,12 @@ class InformationQuery(Query):
             spread = math.sqrt(seen @ (ratios - bits[other]) ** 2 / found.effective)
             errors[other] = spread + joint.size / found.effective
         ranked = dict(sorted(bits.items(), key=lambda pair: -pair[1]))
-        entropy = float(_entropy_terms(found.sums[0].means).sum())
+        entropy = float(entropy_terms(found.sums[0].means).sum())
         return Information(ranked, entropy, errors).estimated_from(found.effective)
 
     def _others(self, engine: Engine) -> list[str]:
-        variables = engine.network.variables
-        given = {self.variable, *(finding.variable for finding in self.evidence if isinstance(finding, Observed))}
-        return [name for name, variable in variables.items() if variable.states and name not in given]
+        variables = engine.network.variables.items()
+        return unobserved((name for name, one in variables if one.states and name != self.variable), self.evidence)
 
 
 @dataclass(eq=False, repr=False)
@@ -102,5 +101,6 @@ class Information(Answer):
         return self.measured(self.bits, self.errors)
 
 
-def _entropy_terms(probabilities: np.ndarray) -> np.ndarray:
+def entropy_terms(probabilities: np.ndarray) -> np.ndarray:
+    """-p log2 p, which is 0 at p = 0."""
     return 0.0 - probabilities * np.log(np.where(probabilities > 0, probabilities, 1)) / math.log(2)

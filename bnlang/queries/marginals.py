@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from bnlang.core.findings import Finding, Observed
+from bnlang.core.findings import Finding
 from bnlang.core.labels import ByName
 from bnlang.core.plates import member_name, split_member
 from bnlang.inference import Engine, posteriors
 from bnlang.inference.policy import Intractable
 from bnlang.language.calls import CheckedCall
-from bnlang.queries.common.query import Answer, Quantity, Query
+from bnlang.queries.common.query import Answer, Quantity, Query, unobserved
 from bnlang.queries.distribution import Distribution, DistributionQuery, RealDistribution, estimated
 from bnlang.results.blocks import Block
 from bnlang.results.panels import Frame, Panel
@@ -67,9 +67,8 @@ class MarginalsQuery(Query):
         }
 
     def _names(self, engine: Engine) -> list[str]:
-        given = {finding.variable for finding in self.evidence if isinstance(finding, Observed)}
-        given.update(engine.network.texts)
-        return [name for name in (engine.network.variables if self.among is None else self.among) if name not in given]
+        names, texts = engine.network.variables if self.among is None else self.among, engine.network.texts
+        return unobserved([name for name in names if name not in texts] if texts else names, self.evidence)
 
 
 @dataclass(eq=False, repr=False)
@@ -125,18 +124,15 @@ class Marginals(Answer, Mapping[str, Any]):
         found: list[Any] = []
         for title, members in groups.items():
             if len(members) >= _FEWEST_STEPS:
-                course = Frame.joined(["index"], ((step, frames[name]) for step, name in members.items()))
-                course = self._like(next(iter(members.values())), course)
-                course = (
-                    _with_spread(course) if course.keys[-1] == "statistic" and course.measure == "value" else course
-                )
-                found.append(course._replace(along=True, title=title))
+                curves = Frame.joined(["index"], ((step, frames[name]) for step, name in members.items()))
+                curves = self._like(name := next(iter(members.values())), curves)
+                curves = _with_spread(curves) if isinstance(self[name], RealDistribution) else curves
+                found.append(curves._replace(along=True, title=title))
                 continue
             for name in members.values():
-                panel = self[name].panels()[0]
-                found.append(
-                    (self._like(name, frames[name]) if isinstance(panel, Frame) else panel)._replace(title=name)
-                )
+                if isinstance(panel := self[name].panels()[0], Frame):
+                    panel = self._like(name, frames[name])  # which has the intervals
+                found.append(panel._replace(title=name))
         return found or self.answer_blocks()
 
     def _like(self, name: str, frame: Frame) -> Frame:
@@ -157,9 +153,9 @@ class Marginals(Answer, Mapping[str, Any]):
         }
 
 
-def _with_spread(course: Frame) -> Frame:
+def _with_spread(curves: Frame) -> Frame:
     """A real variable's means, in a band of one sd, unless they have intervals."""
-    means, sds = course.split(1).values()
+    means, sds = curves.split(1).values()
     if means.bounds is not None:
         return means._replace(measure="mean")
     return means._replace(measure="mean ± sd", bounds=means.values[:, None] + np.outer(sds.values, [-1, 1]))

@@ -18,13 +18,13 @@ from bnlang.core.expressions import (
     operands_of,
     variables_in,
 )
-from bnlang.core.findings import Finding, Observed
+from bnlang.core.findings import Finding
 from bnlang.errors import BnError
 from bnlang.inference import Engine, conditioning, posteriors
 from bnlang.inference.policy import NeedsDraws
 from bnlang.language.calls import CheckedCall
 from bnlang.queries.common.open_variables import for_each_state
-from bnlang.queries.common.query import Query
+from bnlang.queries.common.query import Query, unobserved
 from bnlang.queries.common.values import Value
 
 if TYPE_CHECKING:
@@ -138,8 +138,7 @@ class MeanQuery(Query):
         return self._posteriors(linear, evidence)
 
     def _posteriors(self, engine: Engine, evidence: Sequence[Finding]) -> list[Any]:
-        observed = {finding.variable for finding in evidence if isinstance(finding, Observed)}
-        free = [name for name in self.asked if name not in observed]
+        free = unobserved(self.asked, evidence)
         found = dict(zip(free, posteriors.marginals(engine, free, evidence))) if len(free) > 1 else {}
         for name in self.asked:
             if name not in found and engine.network.variables[name].is_real:

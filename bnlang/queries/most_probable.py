@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from bnlang.core.findings import Finding, Observed
+from bnlang.core.findings import Finding
 from bnlang.core.labels import ByName
 from bnlang.errors import TooLarge
 from bnlang.inference import Engine, posteriors
 from bnlang.language.calls import CheckedCall
-from bnlang.queries.common.query import Quantity, Query
+from bnlang.queries.common.query import Quantity, Query, unobserved
 from bnlang.queries.common.values import Value
 from bnlang.results import digits, present
 from bnlang.results.blocks import Block
@@ -67,11 +67,8 @@ class MapQuery(Query):
         return result.estimated_from(found.effective)
 
     def _names(self, engine: Engine) -> tuple[str, ...]:
-        variables, names = engine.network.variables, self.variables
-        if names is None:
-            given = {finding.variable for finding in self.evidence if isinstance(finding, Observed)}
-            names = tuple(name for name in variables if variables[name].states and name not in given)
-        return names
+        discrete = (name for name, variable in engine.network.variables.items() if variable.states)
+        return tuple(unobserved(discrete, self.evidence)) if self.variables is None else self.variables
 
 
 @dataclass(eq=False, repr=False)

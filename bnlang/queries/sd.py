@@ -37,15 +37,14 @@ class SdQuery(MeanQuery):
         if self.terms and not isinstance(distributions[0], np.ndarray):
             return Value(abs(float(distributions[0].sd * self.terms[0].values)))
         means, variance = self.means(distributions), 0.0
+        if len(self.terms) == 1:
+            deviations = np.sqrt(distributions[0]) * (self.terms[0].values - means[0])
+            return Value(math.hypot(*deviations.tolist()))  # in which no square overflows
         for term, chances, mean in zip(self.terms, distributions, means):
-            if len(self.terms) == 1:
-                return Value(math.hypot(*(np.sqrt(chances) * (term.values - mean)).tolist()))  # no square overflows
             spreads = chances * (term.values - mean)
             for state in np.flatnonzero(spreads).tolist():
-                supposed = (*self.evidence, Observed("", term.variable, state))
-                variance += spreads[state] * math.fsum(
-                    np.subtract(self.means(self.posteriors(engine, supposed)), means)
-                )
+                moved = self.means(self.posteriors(engine, (*self.evidence, Observed("", term.variable, state))))
+                variance += spreads[state] * math.fsum(np.subtract(moved, means))
         return Value(math.sqrt(max(variance, 0.0)))
 
     def by_draw(self, engine: Engine, axis: str) -> np.ndarray:

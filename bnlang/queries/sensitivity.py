@@ -24,12 +24,12 @@ from bnlang.results import digits
 from bnlang.results.blocks import MOST_RANKED, Block, conditional, left_off
 from bnlang.results.panels import Columns, Panel, Tornado
 
-_PROBABILITIES = ("entry", "leak", "strength")  # the roles of parameters that are
-_MOST_SWUNG = 5_000  # parameters, by the size of their derivatives, among which a tornado finds its own
+_PROBABILITIES = ("entry", "leak", "strength")  # the roles in which a parameter is a probability
+_MOST_SWUNG = 5_000  # a tornado chooses its bars among this many of the top parameters
 _FEW = 100  # the parameters that a reader looks at, which are found without sorting all
 _STEP = 1e-6  # of a constant, as a share of it, in a central difference
 _JUMP = 1e-2  # a probability that moves by more in such a step has crossed a threshold, and has no derivative
-_KINK = 1e-7  # so has an answer whose steps to the two sides differ by this share of it
+_KINK = 1e-7  # nor has an answer whose steps to the two sides differ by this share of it
 
 
 def read(call: CheckedCall) -> SensitivityQuery:
@@ -202,7 +202,7 @@ class Ranking(Sequence[Parameter]):
         return replace(self._network, tables=tables)
 
     def _change(self, cpds: list[CPD], ends: list[dict[str, float]]) -> float:
-        """Of the answer, between two sets of constants."""
+        """The change in the answer between two sets of constants, to first order in the factors' entries."""
         total, steps = 0.0, {}
         for cpd in cpds:
             if (origin := cpd.origin) and id(origin) not in steps:  # the members of a shared table have one origin

@@ -22,10 +22,8 @@ def read(call: CheckedCall) -> Query:
     name, *others = call.names()
     decisions = call.network.decisions
     if name in decisions or name in call.network.utilities:
-        role = call.network.tables[name].role
-        raise call.mistake(
-            0, f"{shown(name)} is a {role}, which is nothing to find out", "name a chance variable first"
-        )
+        cause = f"{shown(name)} is a {call.network.tables[name].role}, which is nothing to find out"
+        raise call.mistake(0, cause, "name a chance variable first")
     if others and (others[0] not in decisions or others[1:]):
         mend = f"write `voi({shown(name)})`, or `voi({shown(name)}, {shown(decisions[0])})`"
         raise call.mistake(1 + (others[0] in decisions), "`voi` takes one variable, and at most one decision", mend)

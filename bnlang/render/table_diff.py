@@ -71,16 +71,14 @@ def told_apart(old: float, new: float) -> tuple[str, str]:
 
 
 def _sheets(network: Network) -> dict[tuple[str, str], tuple[str, LabelledArray]]:
-    """Each with its title, by its kind and its variable: tables of two kinds have no numbers in common."""
+    """Each table's title and numbers. The key holds its kind, as tables of two kinds cannot be compared."""
     sheets = {}
     for cpd in {cpd.children: cpd for cpd in network.tables.values()}.values():
         for child, sheet in cpd.labelled_arrays(network).items():
             sheets[cpd.kind, child] = repr(cpd) if len(cpd.children) == 1 else f"{child} in {cpd}", sheet
     for name, loss in network.losses.items():
-        sheets["loss", name] = (
-            f"loss {name}",
-            LabelledArray({"action": loss.actions}, network.variables[name].states, loss.costs),
-        )
+        costs = LabelledArray({"action": loss.actions}, network.variables[name].states, loss.costs)
+        sheets["loss", name] = f"loss {name}", costs
     return sheets
 
 

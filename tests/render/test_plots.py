@@ -26,7 +26,7 @@ def plotted(model, target, tmp_path, data=None):
 
 
 def test_densities_are_the_models_own():
-    model = Classifier(FISH.engine, "fish")
+    model = Classifier(FISH.engine, FISH.variables["fish"])
     lengths = model.grid("length", 50)
     means, variances = np.array([[2.984], [4.976]]), np.array([[0.961], [1.092]])
     expected = np.exp(-((lengths - means) ** 2) / (2 * variances)) / np.sqrt(2 * np.pi * variances)
@@ -51,7 +51,7 @@ def test_features_rank_by_what_they_tell():
         "strong": rng.normal(4 * k),
     }
     model = bnlang.loads("var noise, rarely, constant, strong in real\nvar weak\nk -> *").learn(data)
-    ranked = list(Classifier(model.engine, "k").ranked_features())
+    ranked = list(Classifier(model.engine, model.variables["k"]).ranked_features())
     assert ranked[0] == "strong" and ranked[-1] == "noise" and "constant" not in ranked
 
 

@@ -112,7 +112,7 @@ def require_identifiable(
         }
         seen = {*left_open, *(one.variable for one in facts if not (isinstance(one, Observed) and one.intervened))}
         across += _seen_and_supposed(network, outcomes, supposed.keys() - agreed, seen)
-        below = reachable(network.children, supposed)  # their effect is the least that it needs
+        below = reachable(network.children, supposed)  # the same query with `do` must be identifiable too
         findings = [one for one in findings if one.variable not in below]
     observed = {one.variable for one in findings if isinstance(one, Observed)} - treated
     others = {one.variable for one in findings} - treated - observed

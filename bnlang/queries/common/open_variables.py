@@ -22,12 +22,8 @@ from bnlang.system.reporting import progress
 
 def for_each_state(call: CheckedCall, read: Callable[[CheckedCall], Query]) -> ForEachState:
     """`read` makes the query of a call that leaves nothing open."""
-    positions = range(len(call.asked), len(call.asked) + len(call.given))
-    call.refuse_repeats(call.given, positions)
-    for name, position in zip(call.given, positions):
-        if call.variable(name).is_real:
-            cause = f"{shown(name)} is real, so there is no answer for each of its states"
-            raise call.mistake(position, cause, f"give its number, as in `{shown(name)}=4.2`, or a range")
+    call.refuse_repeats(call.given, range(len(call.asked), len(call.asked) + len(call.given)))
+    refuse_open_reals(call)
     axes = tuple(map(call.variable, call.given))
     if (count := math.prod(len(axis.states) for axis in axes)) > MOST_ROWS:
         cause = f"the open variables have {count:,} combinations of states, and the limit is {MOST_ROWS:,}"
@@ -35,6 +31,13 @@ def for_each_state(call: CheckedCall, read: Callable[[CheckedCall], Query]) -> F
     imposed = {finding.variable: finding for finding in call.imposed}
     patterns = tuple(imposed.get(name, Observed("{}", name, 0)) for name in call.given)
     return ForEachState(call, read(call._replace(given=(), imposed=())), axes, patterns)
+
+
+def refuse_open_reals(call: CheckedCall) -> None:
+    for position, name in enumerate(call.given, len(call.asked)):
+        if call.variable(name).is_real:
+            cause = f"{shown(name)} is real, so there is no answer for each of its states"
+            raise call.mistake(position, cause, f"give its number, as in `{shown(name)}=4.2`, or a range")
 
 
 @dataclass

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from bnlang.core.findings import Finding, Observed
 from bnlang.inference import Engine
 from bnlang.inference.policy import Intractable
 from bnlang.language.calls import CheckedCall
@@ -76,6 +77,12 @@ class Composite(Query):
         raise NotImplementedError
 
 
+def unobserved(names: Iterable[str], evidence: Iterable[Finding]) -> list[str]:
+    """Those of these variables to which the evidence gives no single value."""
+    given = {finding.variable for finding in evidence if isinstance(finding, Observed)}
+    return [name for name in names if name not in given]
+
+
 class Quantity(NamedTuple):
     """One number or word of an answer. Sweeps, `diff`, intervals and frames are all made of these."""
 
@@ -86,14 +93,16 @@ class Quantity(NamedTuple):
 
 
 class Answer(Result):
-    part = "part"  # what the labels of its quantities name, and what their numbers are, as the headings of a frame
-    measure = "value"
+    """A subclass gives its JSON in `fields`, its tables in `answer_blocks`, and its parts in `quantities`."""
+
+    part = "part"  # in a frame, the heading over the labels of its quantities
+    measure = "value"  # and that over their numbers
 
     written: object = ""  # the query, which is spelled out only if the answer is shown
     traces: tuple[Trace, ...] = ()  # on request: each elimination that it took
     effective_samples: float | None = None  # only in an estimate
-    is_exact = True  # which an answer to --samples is too, if that was quicker
-    # So that `uncertainty` can wait until somebody looks. Even the query may be made only then.
+    is_exact = True  # even under --samples, if the exact answer was quicker
+    # How it was answered, so that an interval is worked out only when it is shown. The query too may be deferred.
     source: tuple[Engine, Query | Callable[[], Query], Options] | None = None
 
     @property

@@ -110,7 +110,7 @@ class _Worlds:
         return replace(self.single, variables=self.variables, parents=self.parents, tables=self.tables, templates=())
 
     def add_shared(self, cpd: CPD) -> None:
-        """One that has the same value in both worlds, though its parents may not."""
+        """A CPD whose child has the same value in both worlds, though its parents may not."""
         if not self.factual.keys().isdisjoint(cpd.parents):
             self.add_factual(cpd)
 

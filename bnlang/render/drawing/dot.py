@@ -208,7 +208,7 @@ class DotGraph:
 
     @property
     def _is_downward(self) -> bool:
-        """Then time must be made to run across. Otherwise the arrows take it that way."""
+        """Whether arrows point down. Time runs to the right, so its slices must then be lined up by hand."""
         return self.graph.graph_attr["rankdir"] == DOWNWARDS["rankdir"]
 
     def _is_intervened(self, name: str) -> bool:

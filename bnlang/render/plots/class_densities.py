@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
@@ -11,10 +10,9 @@ from bnlang import inference
 from bnlang.core import Variable
 from bnlang.core.findings import Observed
 from bnlang.inference.batch.prediction import log_likelihoods, posteriors
-from bnlang.learning.predict import target_variable
 from bnlang.queries.common.dispatch import answer
-from bnlang.queries.common.query import Query
 from bnlang.queries.distribution import DistributionQuery
+from bnlang.queries.information import entropy_terms
 from bnlang.queries.marginals import MarginalsQuery
 
 MOST_CLASSES = 10  # as many as colours can tell apart
@@ -25,15 +23,14 @@ REACH = 3.5  # in sds
 class Classifier:
     """`classes` are the indices of the target's most probable states, and every array here has a row for each."""
 
-    def __init__(self, engine: inference.Engine, target: str) -> None:
-        self.engine, self.network = engine, engine.network
-        self.target = target_variable(self.network, target)
-        self.prior = self._ask(DistributionQuery(f"P({target})", (target,))).values
+    def __init__(self, engine: inference.Engine, target: Variable) -> None:
+        self.engine, self.network, self.target = engine, engine.network, target
+        self.prior = answer(engine, DistributionQuery(f"P({target.name})", (target.name,))).values
         most = MOST_ORDERED_CLASSES if self.target.is_ordered else MOST_CLASSES
         self.classes = np.sort(np.argsort(-self.prior, kind="stable")[: min(most, np.count_nonzero(self.prior))])
         self.labels = [self.target.states[index] for index in self.classes]
-        conditions = (Observed(f"{target}={label}", target, index) for index, label in zip(self.classes, self.labels))
-        self._given_class = [self._ask(MarginalsQuery("P(*)", (condition,))) for condition in conditions]
+        conditions = (Observed(f"{target.name}={target.states[index]}", target.name, index) for index in self.classes)
+        self._given_class = [answer(engine, MarginalsQuery("P(*)", (condition,))) for condition in conditions]
 
     def ranked_features(self) -> dict[str, float]:
         """The other variables that vary, by their mutual information with the class, largest first."""
@@ -83,10 +80,7 @@ class Classifier:
         """Mutual information with the class."""
         weights = self.prior[self.classes] / self.prior[self.classes].sum()
         given = _coarse(weights, *self.moments(feature.name)) if feature.is_real else self.frequencies(feature.name)
-        return float(_entropy(weights @ given) - weights @ _entropy(given))
-
-    def _ask(self, query: Query) -> Any:
-        return answer(self.engine, query)
+        return float(entropy_terms(weights @ given).sum() - weights @ entropy_terms(given).sum(1))
 
 
 def _coarse(weights: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarray:
@@ -97,7 +91,3 @@ def _coarse(weights: np.ndarray, means: np.ndarray, sds: np.ndarray) -> np.ndarr
     logs = -0.5 * ((np.linspace(-5, 5, 41) - shifts[:, None] / overall) / blurred[:, None]) ** 2
     masses = np.exp(logs - logs.max(1, keepdims=True))
     return masses / masses.sum(1, keepdims=True)
-
-
-def _entropy(distributions: np.ndarray) -> np.ndarray:
-    return -(distributions * np.log(np.where(distributions > 0, distributions, 1))).sum(-1)

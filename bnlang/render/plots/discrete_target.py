@@ -35,7 +35,7 @@ Column = tuple[Callable[[Axes], None], Callable[[Axes], None]]
 
 
 def bands(engine: Engine, target: Variable, source: Source | None, settings: Settings) -> Iterator[Band]:
-    model = Classifier(engine, target.name)
+    model = Classifier(engine, target)
     features, pair = _chosen_features(model)
     if len(model.classes) < len(model.prior):
         notes.info(f"of {len(model.prior):,} classes, the plot shows the {len(model.classes)} most probable")
@@ -113,10 +113,8 @@ def _discrete_feature(model: Classifier, feature: Variable) -> Column:
         axes.set(title=f"P({name} | {target})", ylabel="probability")
 
     def stacked(axes: Axes) -> None:
-        places, posteriors = (
-            label_states(axes, feature, shown),
-            model.posteriors({feature.name: shown}).T[model.classes],
-        )
+        places = label_states(axes, feature, shown)
+        posteriors = model.posteriors({feature.name: shown}).T[model.classes]
         for shares, top, colour in zip(posteriors, posteriors.cumsum(0), colours):
             if has_bars:
                 axes.bar(places, shares, 0.7, bottom=top - shares, color=colour)

@@ -59,9 +59,8 @@ def effects(engine: Engine, target: Variable, most: int) -> list[Effect]:
         if name == target.name or target.name in _inputs(engine, name):
             continue
         if feature.is_real:
-            values, weights = np.unique(
-                marginal.mixture.quantiles(np.linspace(0.005, 0.995, POINTS)), return_counts=True
-            )
+            quantiles = marginal.mixture.quantiles(np.linspace(0.005, 0.995, POINTS))
+            values, weights = np.unique(quantiles, return_counts=True)
         else:
             values = shown_states(feature, marginal.values)
             weights = marginal.values[values]
@@ -77,7 +76,7 @@ def effects(engine: Engine, target: Variable, most: int) -> list[Effect]:
 
 
 def _inputs(engine: Engine, name: str) -> Sequence[str]:
-    """The parents of a real variable that is a function of them. It only restates them."""
+    """If a real variable is a function of its parents, those parents. It tells nothing new about them."""
     cpd = engine.network.tables[name]
     return cpd.parents if cpd.is_real and not cpd.uniform_count else ()
 

@@ -10,7 +10,6 @@ import numpy as np
 from bnlang.core import Variable
 from bnlang.core.columns import is_blank
 from bnlang.data import Source
-from bnlang.errors import BnError
 from bnlang.inference import Engine
 from bnlang.learning import predict
 from bnlang.learning.settings import Settings
@@ -79,11 +78,8 @@ def sampled_rows(
             blank, evidence = np.full(batch.count, np.nan), dict(batch.columns)
             truth = evidence.pop(target.name, blank)
             weights = np.ones(batch.count) if batch.weights is None else batch.weights
-            columns = [
-                np.where(is_blank(truth), blank, truth),
-                weights,
-                *(evidence.get(one, blank) for one in features),
-            ]
+            seen = [evidence.get(name, blank) for name in features]
+            columns = [np.where(is_blank(truth), blank, truth), weights, *seen]
             if target.is_real:
                 yield np.column_stack([*columns, predict.estimates(engine, target, batch, ())[0]])
                 continue
@@ -108,8 +104,7 @@ def _reservoir(blocks: Iterable[np.ndarray], seed: int) -> np.ndarray:
         if kept is not None:
             keyed = np.concatenate([kept, keyed[keyed[:, 0] < kept[-1, 0]] if len(kept) == MOST_ROWS else keyed])
         kept = keyed[np.argsort(keyed[:, 0], kind="stable")[:MOST_ROWS]]
-    if kept is None:
-        raise BnError("the data has no rows to plot", "leave it out, to plot the model alone")
+    assert kept is not None  # a source refuses data that has no rows
     if total > MOST_ROWS:
         notes.info(f"of {total:,} rows, the plot rests on a random {MOST_ROWS:,}")
     return kept[:, 1:]

@@ -80,21 +80,25 @@ def _bars(frame: Frame, note: str, letters: int, axes: Axes) -> None:
     for at, place in enumerate(places):  # in a column of their own, where no bar or whisker can hide them
         text = _value_text(frame, at)
         axes.annotate(text, (1, place), (8, 0), ("axes fraction", "data"), "offset points", va="center_baseline")
-    axes.set_yticks(places, [_label(frame.keys, row, letters) for row in frame.rows])
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
+    _label_bars(axes, places, [_label(frame.keys, row, letters) for row in frame.rows])
     axes.axvline(0, color=INK, linewidth=0.8, clip_on=False)
     cell: Any = axes.get_subplotspec()  # a taller neighbour must not make these bars thicker
     height = cell.get_gridspec().get_height_ratios()[cell.rowspan.start]
     axes.set(title=caption(frame.title, 36), xlabel=frame.measure + note, ylim=(height / ROW_INCHES - 0.4, -0.6))
-    axes.locator_params(axis="x", nbins=5)
-    axes.ticklabel_format(axis="x", scilimits=(-3, 6))
     if frame.measure == "probability":
         axes.set_xlim(0, 1 if values.max() > 0.25 or np.count_nonzero(values) < 2 else None)
 
 
+def _label_bars(axes: Axes, places: np.ndarray, labels: Sequence[str]) -> None:
+    axes.set_yticks(places, labels)
+    axes.tick_params(axis="y", length=0)
+    axes.spines["left"].set_visible(False)
+    axes.locator_params(axis="x", nbins=5)
+    axes.ticklabel_format(axis="x", useOffset=False, scilimits=(-3, 6))
+
+
 def _places(frame: Frame) -> np.ndarray:
-    """Down the axis, with a gap between the groups that all keys but the last make."""
+    """Each bar's position, with a gap between groups of rows. A group's rows differ only in their last key."""
     is_new = [row[:-1] != before[:-1] for before, row in zip(frame.rows, frame.rows[1:])]
     return np.arange(len(frame.rows)) + 0.5 * np.cumsum([0, *is_new]) * (not all(is_new))
 
@@ -218,14 +222,9 @@ def _tornado(panel: Tornado, axes: Axes) -> None:
         axes.barh(places, sign * np.array(swings), 0.72, left=panel.centre, color=colour)
         entries.append((colour, f"{panel.step} {word}"))
     axes.axvline(panel.centre, color=INK, linewidth=0.8)
-    axes.set_yticks(places, [caption(label, 56) for label in labels])
-    axes.tick_params(axis="y", length=0)
-    axes.spines["left"].set_visible(False)
-    axes.locator_params(axis="x", nbins=5)
-    axes.ticklabel_format(axis="x", useOffset=False, scilimits=(-3, 6))
-    axes.set(
-        xlabel=f"the answer, now {digits.probability(panel.centre)}, to first order", ylim=(len(swings) - 0.4, -0.6)
-    )
+    _label_bars(axes, places, [caption(label, 56) for label in labels])
+    axes.set_xlabel(f"the answer, now {digits.probability(panel.centre)}, to first order")
+    axes.set_ylim(len(swings) - 0.4, -0.6)
     legend(axes, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
 
 
