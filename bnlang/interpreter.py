@@ -11,6 +11,7 @@ from bnlang.language.diagnostics import SourceFile
 from bnlang.language.document import read_model
 from bnlang.language.interactive.draft import Draft
 from bnlang.language.interactive.edit import ENTRY
+from bnlang.language.interactive.growing_network import GrowingNetwork
 from bnlang.language.interactive.passages import stages
 from bnlang.language.reading import read_question
 from bnlang.language.tree import Assert, QueryText, questions_in
@@ -38,7 +39,7 @@ class Interpreter:
             file = self._model.document.file if self._model.document else ENTRY
             document = read_model(self._draft.text(), file, REGISTRY)
             self._model = self._queried = Model(document.network, document, policy=self._model.policy)
-            self._draft.adopt(document.network)
+            self._draft.network = GrowingNetwork(document.network)
             self._is_changed = False
         return self._model
 
@@ -54,7 +55,7 @@ class Interpreter:
             if draft and stage.passages:
                 lost += draft.enter(stage, REGISTRY)
             if questions := questions_in(stage.statements):
-                results += self._answers(source, questions, draft.network if draft else self._model.network)
+                results += self._answers(source, questions, draft.network.whole() if draft else self._model.network)
         self._draft, self._is_changed = draft, self._is_changed or is_change
         if lost:
             notes.warning(f"dropped what no longer fits: {listing(lost)}")

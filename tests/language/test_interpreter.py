@@ -225,7 +225,7 @@ def test_checking_what_an_entry_affects_gives_what_the_whole_text_does(seed):
         with suppress(BnError):
             interpreter.run(random_entry(rng, seed % 2))
         draft = interpreter._draft
-        assert described(draft.network) == described(bnlang.loads(draft.text()).network)
+        assert described(draft.network.whole()) == described(bnlang.loads(draft.text()).network)
 
 
 def described(network):
