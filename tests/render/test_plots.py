@@ -121,7 +121,7 @@ def test_a_regression_shows_each_feature_and_the_fit(tmp_path):
         "var k in {a, b}\nP(k) = [0.5, 0.5]\nx := normal(mean=0, sd=1)\nnoise := normal(mean=0, sd=1)\n"
         "y := 2*x + (3 if k=b else 0) + normal(mean=0, sd=1)\ntwice := 2*y"
     )
-    by_k, by_x = real_target.effects(model.engine, model.network.variables["y"], 2)
+    by_x, by_k = real_target.effects(model.engine, model.network.variables["y"], 2)
     assert by_k.means == pytest.approx([0, 3]) and by_k.bounds[1] - by_k.means == pytest.approx(1.644854 * 5**0.5)
     assert by_x.means == pytest.approx(1.5 + 2 * by_x.values)
     rows = model.sample(200).to_pandas().drop(columns="twice")
@@ -129,7 +129,13 @@ def test_a_regression_shows_each_feature_and_the_fit(tmp_path):
     assert {"y | x", "y | k", f"Residuals: RMSE {rmse:#.3g}"} <= plotted(model, "y", tmp_path, rows)
 
 
-def test_a_scale_keeps_all_its_bins_with_their_names_whole(tmp_path):
+def test_bins_are_labelled_at_their_cuts(tmp_path):
     cuts = [1 / 3 + step for step in range(9)]
     model = bnlang.loads(f"var k in {{a, b}}\nvar x in bins {cuts}\nk -> x").learn({"k": ["a", "b"], "x": [0, 9]})
-    assert {"x", "<0.3333", "0.3333..1.333", "7.333..8.333", ">=8.333"} <= plotted(model, "k", tmp_path)
+    assert {"x", "0.3333", "3.333", "6.333"} <= plotted(model, "k", tmp_path)
+
+
+def test_the_feature_that_tells_most_comes_first():
+    model = bnlang.load(EXAMPLES / "pump.bn")
+    features, _ = discrete_target._chosen_features(Classifier(model.engine, model.variables["clog"]))
+    assert [feature.name for feature in features][:2] == list(model.information("clog").bits)[:2]

@@ -18,7 +18,7 @@ from bnlang.learning.settings import Settings
 from bnlang.render.plots.class_densities import Classifier
 from bnlang.render.plots.sampled_rows import SampledRows, sampled_rows
 from bnlang.results import digits
-from bnlang.results.pictures import FAINT, caption, short_labels
+from bnlang.results.pictures import FAINT, caption, rounded_apart, short_labels
 from bnlang.results.pictures.figure import COLOURS, Axes, Band, Chart, colormaps, legend, round_step, to_rgb
 from bnlang.system.reporting import notes
 
@@ -27,9 +27,11 @@ MOST_COLUMNS = 4
 MARKERS = "os^Dv<>PXh"
 MOST_STATES = 8
 MOST_TICKS = 10
+AXIS_LETTERS, LEGEND_LETTERS = 34, 40  # that fit across one chart
 MOST_POINTS = 1_500
 CONTOUR_SHARES = (0.5, 0.95)
 RUG = 0.04  # the height of each class's row of ticks, as a share of the panel's
+_UPRIGHT: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "top", "fontsize": 8}
 
 Column = tuple[Callable[[Axes], None], Callable[[Axes], None]]
 
@@ -47,7 +49,8 @@ def bands(engine: Engine, target: Variable, source: Source | None, settings: Set
     if rows and rows.is_labelled:
         columns.append((partial(_roc, model, rows), partial(_calibration, model, rows)))
     grid = [list(map(Chart, row)) for group in wrapped(columns) for row in zip(*group)]
-    labels = (caption(label, 24) for label in short_labels(model.labels))
+    letters = max(LEGEND_LETTERS * len(grid[0]) // min(len(model.labels), 5) - 6, 24)
+    labels = (caption(label, letters) for label in short_labels(model.labels))
     yield Band(grid, caption(target.name, 40), legend=list(zip(_class_colours(model), labels)))
 
 
@@ -58,7 +61,7 @@ def wrapped(items: Sequence[Any]) -> list[Sequence[Any]]:
 
 
 def _chosen_features(model: Classifier) -> tuple[list[Variable], list[Variable]]:
-    """Those that get panels of their own, and the best two real ones, each in the model's order."""
+    """Those that get panels of their own, most informative first; and the best two real ones, as declared."""
     variables, ranked = model.network.variables, model.ranked_features()
     if not ranked:
         raise BnError(f"there is nothing to plot: no variable but {clipped(model.target.name)} varies")
@@ -66,8 +69,7 @@ def _chosen_features(model: Classifier) -> tuple[list[Variable], list[Variable]]
     pair = [name for name in ranked if variables[name].is_real][:2]  # even if neither is informative alone
     if len(alone) < len(ranked):
         notes.info(f"of {len(ranked):,} features, the plot shows the {len(alone)} with most to tell about the class")
-    in_order = variables.values()
-    return [one for one in in_order if one.name in alone], [one for one in in_order if one.name in pair]
+    return [variables[name] for name in alone], [one for one in variables.values() if one.name in pair]
 
 
 def _real_feature(model: Classifier, feature: Variable, rows: SampledRows | None) -> Column:
@@ -97,11 +99,11 @@ def _real_feature(model: Classifier, feature: Variable, rows: SampledRows | None
 
 
 def _discrete_feature(model: Classifier, feature: Variable) -> Column:
-    """Bars; or steps, on a long scale whose bars would be too thin."""
+    """Bars; or steps, for bins and for a long scale whose bars would be too thin."""
     name, target, colours = _name(feature), _name(model.target), _class_colours(model)
     frequencies = model.frequencies(feature.name)
     shown = shown_states(feature, model.prior[model.classes] @ frequencies)
-    has_bars, edges = len(shown) <= MOST_STATES, np.arange(len(feature.states) + 1) - 0.5
+    has_bars, edges = len(shown) <= MOST_STATES and not feature.cuts, np.arange(len(feature.states) + 1) - 0.5
 
     def side_by_side(axes: Axes) -> None:
         places, width = label_states(axes, feature, shown), 0.8 / len(model.classes)
@@ -136,15 +138,26 @@ def shown_states(feature: Variable, chances: np.ndarray) -> np.ndarray:
 def label_states(axes: Axes, feature: Variable, shown: np.ndarray) -> np.ndarray:
     """Return the places of these states on the axis. A scale keeps a place for each of its own."""
     states: Sequence[str] = feature.states if feature.is_ordered else [feature.states[index] for index in shown]
-    states = short_labels(states)
-    ticks = range(0, len(states), round_step(len(states) / MOST_TICKS))
-    labels = [caption(states[tick], 18) for tick in ticks]
-    is_crowded = len(labels) * max(map(len, labels)) > 34
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    axes.set_xticks(ticks, labels, **slant)
+    if feature.cuts:
+        _label_cuts(axes, feature)
+    else:
+        ticks = range(0, len(states), round_step(len(states) / MOST_TICKS))
+        labels = [caption(label, 18) for label in short_labels(states)[:: ticks.step]]
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        axes.set_xticks(ticks, labels, **slant if len(labels) * max(map(len, labels)) > AXIS_LETTERS else {})
     part = "" if len(states) == len(feature.states) else f": {len(shown)} of {len(feature.states):,} states"
     axes.set(xlabel=_name(feature) + part, xlim=(-0.6, len(states) - 0.4))
     return shown if feature.is_ordered else np.arange(len(shown))
+
+
+def _label_cuts(axes: Axes, feature: Variable) -> None:
+    """Ticks between the bins, as many as have room for a label. A state for empty cells is set apart."""
+    labels = rounded_apart(feature.cuts)
+    step = math.ceil(len(feature.states) * (max(map(len, labels)) + 1) / AXIS_LETTERS)
+    axes.set_xticks(np.arange(0, len(labels), step) + 0.5, labels[::step])
+    if feature.has_blank:
+        axes.axvline(len(labels) + 0.5, color=FAINT, linewidth=0.8)
+        axes.text(len(labels) + 1, 0.98, "empty", transform=axes.get_xaxis_transform(), **_UPRIGHT)
 
 
 def _class_colours(model: Classifier) -> list[Any]:

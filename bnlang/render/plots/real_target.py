@@ -52,7 +52,7 @@ def bands(engine: Engine, target: Variable, source: Source | None, settings: Set
 
 
 def effects(engine: Engine, target: Variable, most: int) -> list[Effect]:
-    """Those of the features that explain most, in the model's order."""
+    """Those of the features that explain most, the largest first."""
     found = []
     for name, marginal in answer(engine, MarginalsQuery("P(*)")).items():
         feature = engine.network.variables[name]
@@ -72,7 +72,7 @@ def effects(engine: Engine, target: Variable, most: int) -> list[Effect]:
         raise BnError(f"there is nothing to plot: no variable but {clipped(target.name)} varies")
     if len(found) > most:
         notes.info(f"of {len(found):,} features, the plot shows the {most} that explain most of the target's variance")
-    return [found[at] for at in sorted(np.argsort([-one.variance for one in found], kind="stable")[:most])]
+    return sorted(found, key=lambda effect: -effect.variance)[:most]
 
 
 def _inputs(engine: Engine, name: str) -> Sequence[str]:
@@ -86,8 +86,10 @@ def _effect(name: str, effect: Effect, rows: SampledRows | None, axes: Axes) -> 
     band: dict[str, Any] = {"color": COLOURS[0], "alpha": 0.25, "linewidth": 0}
     seen = rows.features[feature.name] if rows else np.zeros(0)
     if feature.is_real:
-        axes.fill_between(values, low, high, **band)
-        axes.plot(values, means, color=COLOURS[0])
+        known = seen[np.isfinite(seen)]  # the curve stops where the data does, if that is sooner
+        xs = values.clip(known.min(), known.max()) if len(np.unique(known.clip(*values[[0, -1]]))) > 1 else values
+        axes.fill_between(xs, np.interp(xs, values, low), np.interp(xs, values, high), **band)
+        axes.plot(xs, np.interp(xs, values, means), color=COLOURS[0])
         axes.set_xlabel(caption(feature.name, 20))
     else:
         places = label_states(axes, feature, values)

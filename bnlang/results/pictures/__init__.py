@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from bnlang.core.labels import number_label
 from bnlang.errors import BnError, Place, clipped, listing
 from bnlang.results.blocks import visible
 from bnlang.results.digits import number
@@ -55,9 +56,15 @@ def caption(text: str, most: int = 80) -> str:
 
 def short_labels(states: Sequence[str]) -> list[str]:
     """With the long decimals of learned cuts rounded, as far as keeps them apart, so that no bin's name is cut off."""
-    numbers = {float(found) for state in states for found in _LONG_DECIMAL.findall(state)}
-    digits = next(count for count in range(4, 18) if len({f"{one:.{count}g}" for one in numbers}) == len(numbers))
-    return [_LONG_DECIMAL.sub(lambda match: number(float(match[0]), digits), state) for state in states]
+    numbers = list({float(found) for state in states for found in _LONG_DECIMAL.findall(state)})
+    short = dict(zip(numbers, rounded_apart(numbers)))
+    return [_LONG_DECIMAL.sub(lambda match: short[float(match[0])], state) for state in states]
+
+
+def rounded_apart(values: Sequence[float]) -> list[str]:
+    """Distinct numbers to four significant digits, or to as many more as keep them apart."""
+    digits = next(count for count in range(4, 18) if len({f"{one:.{count}g}" for one in values}) == len(values))
+    return [min(number_label(value), number(value, digits), key=len) for value in values]
 
 
 def warn_of_missing_glyphs(characters: Sequence[str]) -> None:
