@@ -31,6 +31,7 @@ class Interpreter:
         self._queried = self._model  # the same for as long as the network is, so that queries reuse its plans
         self._draft: Draft | None = None  # made at the first change, which many sessions never come to
         self._is_changed = False  # since `_model`
+        self._is_after_blank = False
 
     @property
     def model(self) -> Model:
@@ -53,10 +54,11 @@ class Interpreter:
                 draft = draft.copy()
         for stage in entries:
             if draft and stage.passages:
-                lost += draft.enter(stage, REGISTRY)
+                lost += draft.enter(stage, REGISTRY, self._is_after_blank and stage is entries[0])
             if questions := questions_in(stage.statements):
                 results += self._answers(source, questions, draft.network.whole() if draft else self._model.network)
         self._draft, self._is_changed = draft, self._is_changed or is_change
+        self._is_after_blank = text.isspace() or (self._is_after_blank and not is_change)
         if lost:
             notes.warning(f"dropped what no longer fits: {listing(lost)}")
         return results

@@ -38,6 +38,20 @@ def test_statements_add_up():
     assert interpreter.model.dumps() == "var a in {x, y}\nP(a) = [0.2, rest]\n"
 
 
+@pytest.mark.parametrize(
+    ("entries", "text"),
+    [
+        (["# about all", "\n", "# about a", "var a"], "# about all\n\n# about a\nvar a\n"),
+        (["var a,b in{n}", "P(a|b){\nn:n}", "P(b)=n"], "var a, b in {n}\n\nP(a | b) {\n  n: n\n}\n\nP(b) = n\n"),
+    ],
+)
+def test_what_is_typed_is_laid_out(entries, text):
+    interpreter = Interpreter()
+    for entry in entries:
+        interpreter.run(entry)
+    assert interpreter.model.dumps() == text
+
+
 def test_a_redefinition_replaces_within_a_run_too(interpreter):
     before = interpreter.model
     assert values(interpreter.run("P(a) = y\nP(b=y)\nP(a) = n\nP(b=y)")) == [0.5, 0]

@@ -21,8 +21,9 @@ from bnlang.language.interactive.edit import Context, Drawn, Edit, arrows_in, un
 from bnlang.language.interactive.growing_network import GrowingNetwork
 from bnlang.language.interactive.passages import Passage, Stage, merged, passages_in
 from bnlang.language.parser.statements import parse_statements
+from bnlang.language.printer.formatter import kept_formatted
 from bnlang.language.printer.lines import arrows, declarations
-from bnlang.language.tree import Assert, Declaration, Edges, LossText, only
+from bnlang.language.tree import Assert, Declaration, Edges, LossText, RowBlock, only
 
 
 class Draft:
@@ -32,7 +33,7 @@ class Draft:
         source = SourceFile(text, "")
         passages = passages_in(source, parse_statements(source), Span(0, len(text)))
         self.network = GrowingNetwork(network)
-        self._line_end = source.line_end
+        self._line_end, self._first_text = source.line_end, text
         self._drawn = arrows_in(passages, network)
         self._places: list[list[Passage]] = []  # in the order of the text: each statement, or what has replaced it
         self._places_by_key: dict[Hashable, set[int]] = defaultdict(set)  # former ones too, which only widen a check
@@ -43,8 +44,9 @@ class Draft:
         other.network, other._drawn, other._places = self.network.copy(), self._drawn.copy(), self._places.copy()
         return other
 
-    def enter(self, entry: Stage, registry: Registry) -> list[str]:
+    def enter(self, entry: Stage, registry: Registry, is_after_blank: bool) -> list[str]:
         """Returns what earlier statements have lost by it. If it has errors, they are raised and nothing changes."""
+        self._set_apart(entry.passages[0], is_after_blank)
         if all(isinstance(one.statement, Assert | None) for one in entry.passages):
             old = self._having(subject for one in entry.passages for subject in one.subjects)
             self._place(merged(old, entry.passages)[0], old)
@@ -71,7 +73,7 @@ class Draft:
         end = max((at + 1 for at, one in enumerate(passages) if isinstance(one.statement, Declaration)), default=None)
         lines = declarations(undeclared(self.network.whole(), passages))
         pieces.insert(end or len(pieces), "".join(f"{line}\n" for line in lines))
-        return "".join(pieces).replace("\n", self._line_end)
+        return kept_formatted(self._first_text, "".join(pieces).replace("\n", self._line_end))
 
     def _redrawn(self, passage: Passage, undrawn: Drawn) -> list[Passage]:
         """A statement of arrows, without those that have gone. So a `*` is written out once it would cover more."""
@@ -85,6 +87,14 @@ class Draft:
         if written and all(len(kept[child]) == len(written[child]) for child in kept):
             return [passage]
         return passage.replaced_by([*map(Passage.of, arrows(kept.items()))])
+
+    def _set_apart(self, first: Passage, is_after_blank: bool) -> None:
+        """Keep a blank line that came as an entry of its own, and put one around each block of rows."""
+        if self._places and not first.above.startswith("\n"):
+            last = self._places[-1][-1]
+            has_rows = any(isinstance(getattr(one.statement, "body", None), RowBlock) for one in (last, first))
+            if is_after_blank or (last.statement and has_rows):
+                first.above = "\n" + first.above
 
     def _edit(self, entry: Stage, registry: Registry) -> Edit:
         context = self._context(entry)
