@@ -17,7 +17,7 @@ from bnlang.core import Network, Variable
 from bnlang.core.findings import INTERVENTIONS, Event, Finding, Observed, Weighted, observation
 from bnlang.core.labels import label_text, name_text, normal_name
 from bnlang.core.probabilities import checked_prior
-from bnlang.errors import BnError, ImpossibleEvidence, TooLarge, as_given, clipped, listing, suggestion
+from bnlang.errors import BnError, ImpossibleEvidence, TooLarge, as_given, clipped, listing, stated, suggestion
 from bnlang.language.calls import CheckedFormula
 from bnlang.queries.common.dispatch import Options
 
@@ -144,7 +144,8 @@ def findings(network: Network, evidence: Findings, do: Findings = None, had: Fin
             variable = variables.get(name) or network.variable(name)
             if type(value) is str and value in variable.positions:
                 name = variable.name
-                found.append(observation((f"{name}={value}", name, variable.positions[value], False)))
+                text = stated(name, value) if variable.cuts else f"{name}={value}"
+                found.append(observation((text, name, variable.positions[value], False)))
             elif value is not None and not _is_nan(value):
                 found.append(_finding(variable, value))
     elif evidence is not None:
@@ -168,23 +169,31 @@ def record(network: Network, evidence: Any, unknown: object, asked: Iterable[Any
         raise BnError(f"unknown must be error or missing, not {as_given(unknown)}")
     if unknown == "error" or not hasattr(evidence, "items") or not len(evidence):
         return evidence
-    from bnlang.data import Dataset, open_source
-
-    nested = {key: cell for key, cell in evidence.items() if _is_nested(cell) and key in network.variables}
-    row = {key: [cell] for key, cell in evidence.items() if not _is_nested(cell)}
-    dataset = Dataset(open_source(row), network.variables, unknown="missing") if row else None
-    if not (nested or (dataset and dataset.variables)):
+    found = {key: cell for key, cell in evidence.items() if _is_nested(cell) and key in network.variables}
+    found |= _read_cells(network, {key: cell for key, cell in evidence.items() if not _is_nested(cell)})
+    if not found:
         mend = f"its keys are {listing(evidence.keys())}, and the variables {listing(network.variables)}"
         raise BnError("no key of this record names a variable", mend)
-    found = dict(nested)
-    for name, column in next(dataset.batches()).columns.items() if dataset and dataset.variables else ():
-        states, cell = network.variables[name].states, column.item()
-        if dataset and name in network.texts:
-            cell = None if math.isnan(cell) else [*row.values()][dataset.selection.positions[name]][0]
-        found[name] = cell if not states else states[cell] if cell >= 0 else None
     skipped = {one for one in asked if isinstance(one, str)}
     skipped |= {part.variable for one in asked for part in (one, *listed(one)) if hasattr(part, "variable")}
     return {name: cell for name, cell in found.items() if name not in skipped}
+
+
+def _read_cells(network: Network, cells: Mapping[Any, Any]) -> dict[str, Any]:
+    """The state, number or text of each variable that a key matches. It is None where the cell is missing."""
+    from bnlang.data import Dataset, open_source
+
+    dataset = Dataset(open_source({key: [cell] for key, cell in cells.items()}), network.variables, unknown="missing")
+    found, typed = {}, [*cells.values()]
+    for name, column in next(dataset.batches()).columns.items() if dataset.variables else ():
+        variable, code = network.variables[name], column.item()
+        if variable.states:
+            found[name] = variable.states[code] if code >= 0 else None
+        elif math.isnan(code):
+            found[name] = None
+        else:
+            found[name] = typed[dataset.selection.positions[name]] if variable.is_text else code
+    return found
 
 
 def rows(network: Network, data: Any) -> Any:

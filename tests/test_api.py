@@ -191,3 +191,8 @@ def test_an_integer_too_long_to_print_is_refused_like_any_other(huge):
     for call in calls:
         with pytest.raises(bnlang.BnError):
             call()
+
+
+def test_a_bin_given_by_its_label_is_titled_as_a_comparison():
+    model = bnlang.loads("var k in {a, b}\nvar x in bins [5]\nP(k) = uniform\nP(x) = uniform")
+    assert model.posterior("k", {"x": "<5"}).title == model.posterior(["k"], {"x": "<5"}).title == "P(k | x<5)"

@@ -127,6 +127,7 @@ def test_a_text_is_evidence_and_is_never_filled():
     assert scored["most_surprising"] == [None, "k", None]
     assert np.exp(scored["log_likelihood"]) == pytest.approx([4.6 / 11, 0.6 / 121, 1])
     assert model.posterior("k", {"M": "win", "id": 7}, unknown="missing")["spam"] == pytest.approx(4 / 4.6)
+    assert model.posterior("k", {"m": "NA"}, unknown="missing").title == "P(k)"
 
 
 @pytest.mark.parametrize("line", ["b := 3*a", "b := a^3", "b := a > 0", "U(b | a) = -100*a"])

@@ -87,7 +87,7 @@ def test_against_brute_force(seed):
 def test_the_twenty_smallest_of_very_many():
     paths = [f"a{i} -> x\na{i} -> b{i}, c{i}\nb{i}, c{i} -> y" for i in range(12)]  # each blocked by one or by two
     answer = bnlang.loads("\n".join([*paths, "x -> y"])).adjust("x", "y")
-    assert [len(one) for one in answer.sets] == [12] + [13] * 12 + [14] * 7 and answer.has_more
+    assert [len(one) for one in answer.sets] == [12] + [13] * 12 + [14] * 7 and answer.to_json()["has_more"]
 
 
 def learned(edges, tables=""):

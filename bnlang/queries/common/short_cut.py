@@ -10,6 +10,7 @@ from typing import Any
 
 from bnlang.core import Network
 from bnlang.core.findings import Observed
+from bnlang.errors import stated
 from bnlang.inference import Engine, posteriors
 from bnlang.inference.policy import Intractable, NeedsDraws
 from bnlang.language.calls import CheckedCall
@@ -46,7 +47,7 @@ class _Deferred:
     def __call__(self) -> Query:
         network, name, labels = self._parts
         variables = network.variables
-        findings = [Observed(f"{one}={label}", one, variables[one].index(label)) for one, label in labels.items()]
+        findings = [Observed(stated(one, label), one, variables[one].index(label)) for one, label in labels.items()]
         return read(CheckedCall(network, "P", (name,), (), tuple(findings)))
 
     def __str__(self) -> str:
