@@ -43,6 +43,7 @@ class Network:
     lets: Mapping[str, str] = field(default_factory=dict)  # each constant's formula, as written
     hidden: frozenset[str] = frozenset()  # never observed; an indexed variable's name covers its members
     descriptions: Descriptions = field(default_factory=dict)  # from or for another format: a text keeps its own
+    widens_ties: bool = True  # whether a row of a few equal values borrows the other rows' variance. Not within EM
     order: tuple[str, ...] = field(init=False)  # parents before children
     _base: Network | None = field(default=None, init=False)  # one whose `normals` hold here too
 

@@ -21,7 +21,7 @@ from bnlang.core.variables import check_text_edge
 from bnlang.data import Dataset, Source, describe_missing, infer_schema
 from bnlang.data.experiments import Experiments
 from bnlang.errors import BnError, DataError, Place, Problem, clipped, listing
-from bnlang.learning.default_kinds import too_empty, too_wide, with_linear, with_logistic
+from bnlang.learning.default_kinds import thin_lines, too_empty, too_wide, with_linear, with_logistic
 from bnlang.learning.em.algorithm import EMOptions, EMResult, naming_impossible_rows, run_em
 from bnlang.learning.em.e_step import Expected, Parameters
 from bnlang.learning.regressions import CutFit, learn_regressions, with_edges_cut
@@ -279,13 +279,17 @@ def _note_data(dataset: Dataset, summary: Summary) -> None:
 
 
 def _note_empty_rows(network: Network, estimators: list[Estimator], statistics: Statistics) -> None:
-    found = []
+    found, thin = [], []
     for estimator in estimators:
         n = statistics[estimator.name].n
         if empty := n.size - np.count_nonzero(n):
             found.append(f"{empty:,} of {n.size:,} in {network.as_written(estimator.cpd)}")
+        if lines := thin_lines(estimator, n):
+            thin.append(f"{lines:,} of {n.size:,} in {network.as_written(estimator.cpd)}")
     if found:
         notes.info("table rows with no data: %s", listing(found, most=5))
+    if thin:
+        notes.info("regressions on very few cases, which `linear = ?` would pool: %s", listing(thin, most=5))
 
 
 def _warn_of_uninformed(network: Network, hidden: Collection[str]) -> None:

@@ -20,7 +20,7 @@ from bnlang.core.cpd.written import Term
 from bnlang.cpds import TabularCPD
 from bnlang.cpds.terms.linear import LinearCPD
 from bnlang.learning.em.acceleration import Run
-from bnlang.learning.em.algorithm import MAX_STEPS, EMOptions, EMResult
+from bnlang.learning.em.algorithm import MAX_STEPS, EMOptions, EMResult, at_maximum_likelihood
 from bnlang.learning.em.completed_rows import completions, log_probabilities, needed_cells
 from bnlang.learning.em.e_step import Expected
 from bnlang.learning.missing import CompleteRows, Rows, blank_cells
@@ -113,7 +113,7 @@ def learn_regressions(
         everyone, statistics = [*others, *regressions], Statistics({**first.statistics, **starts})
         if not (moving or others):
             return fitted(network, everyone, statistics), first.em
-        climbed = replace(network, unbiased=False)  # the divisor n - 1 is applied afterwards
+        climbed = at_maximum_likelihood(network)
         run = Run([*others, *moving], step, statistics, summary, options.tolerance).advance(MAX_STEPS)
     subject = f"completions of {summary.incomplete:,} incomplete rows" if gaps else "the draws of the causes"
     em = EMResult.of(run, everyone, subject)

@@ -109,20 +109,65 @@ def test_collinear_parents_share_a_slope_and_a_constant_one_has_none():
 
 
 @pytest.mark.parametrize("variance", ["mle", "unbiased"])
-def test_scarce_and_exact_rows_with_real_parents_use_the_overall_variance(variance):
+def test_scarce_and_exact_rows_with_real_parents_borrow_a_variance(variance):
     rng = np.random.default_rng(5)
     k = np.repeat(["many", "exact", "two", "one"], [30, 10, 2, 1])
     u = rng.normal(0, 100, 43) + 500 * (k == "exact")
     v = u + rng.normal(size=43)  # so close to u that the rows cannot tell how much y varies
     y = v - u + (k != "exact") * rng.normal(size=43)
-    model = bnlang.loads("var k in {many, exact, two, one, none}\nk, u, v -> y")
+    model = bnlang.loads("var k in {many, exact, two, one, none}\nP(y | k, u, v) = ?")
     learned = model.learn({"k": k, "u": u, "v": v, "y": y}, variance=variance)
     for each in (learned, bnlang.loads(learned.dumps())):
         intercept, slopes, var = normals(each, "y")
-        assert var[1:] == pytest.approx(np.var(y) * np.array([1e-9, 1, 1, 1]), rel=1e-9, abs=0)
+        assert var[1] == pytest.approx((30 * var[0] + 3 * np.var(y)) / 43 / (10 - 2))
+        assert var[2:] == pytest.approx([np.var(y)] * 3, rel=1e-9, abs=0)
         assert intercept[3:] == pytest.approx([y[-1], y.mean()])
         assert not slopes[3:].any()
         assert each.network.tables["y"].n[0] == 30
+
+
+@pytest.mark.parametrize("unit", [1, 1e-12])
+@pytest.mark.parametrize(
+    ("a", "b", "variance"),
+    [
+        ([5.1] * 3, [4, 6, 8], 4 / 3 / 3),  # a few ties borrow
+        ([5.1] * 31, [4, 6, 8], 0),  # many are no accident
+        ([5.1] * 3, [6, 6], 0),  # nor is a table that is exact in every row
+        ([5, 5.02], [4, 6, 8], 1e-4),  # the textbook's, however small
+    ],
+)
+def test_tied_values(a, b, variance, unit):
+    data = {"k": ["a"] * len(a) + ["b"] * len(b), "x": np.array(a + b) * unit}
+    learned = bnlang.loads("var x in real\nk -> x").learn(data)
+    for each in (learned, bnlang.loads(learned.dumps())):
+        assert normals(each, "x")[2][0] / unit**2 == pytest.approx(variance or 1e-9 * np.var(a + b))
+
+
+def test_a_line_that_nearly_meets_its_three_points_borrows_a_variance():
+    data = {"k": list("aaabbbbbb"), "x": [0, 1, 2, 0, 0, 1, 1, 2, 2], "y": [0, 1.001, 2, -3, 3, -3, 3, -3, 3]}
+    learned = bnlang.loads("var x, y in real\nk, x -> y").learn(data)
+    assert normals(learned, "y")[2] == pytest.approx([9 * 6 / 9 / 2, 9])
+
+
+def test_ties_are_widened_after_em_too():
+    data = {"k": list("aaaabbb"), "x": [5, 5, 5, None, 4, 6, 8], "y": [1, 2, 3, 2, 1, 3, 2]}
+    learned = bnlang.loads("var x, y in real\nk -> x -> y").learn(data)
+    assert normals(learned, "x")[2][0] == pytest.approx(8 / 7 / 4)
+
+
+@pytest.mark.parametrize("cases", [3, 8])
+def test_a_covariance_of_too_few_cases_gives_new_ones_a_fair_likelihood(cases):
+    rng, names = np.random.default_rng(0), [f"x{at}" for at in range(10)]
+    old, new = ({"k": np.arange(2 * cases) % 2, **dict(zip(names, rng.normal(size=(10, 2 * cases))))} for _ in "12")
+    learned = bnlang.loads(f"P({', '.join(names)} | k) = ?").learn(old)
+    assert learned.log_likelihood(new).mean() > -300
+
+
+def test_a_copied_column_changes_no_class_among_few_cases():
+    data = {"k": list("aaabbbbb"), "x": [1.0, 2, 4, 3, 5, 6, 9, 7]}
+    alone = bnlang.loads("var x in real\nk -> x").learn(data).posterior("k", {"x": 3})
+    both = bnlang.loads("var x, y in real\nP(x, y | k) = ?").learn(data | {"y": data["x"]})
+    assert both.posterior("k", {"x": 3, "y": 3}).values == pytest.approx(alone.values, 1e-5)
 
 
 def test_scarce_rows_without_real_parents():

@@ -156,6 +156,25 @@ def test_edges_alone_get_a_kind_that_suits_them(caplog):
         bnlang.loads(learned.dumps()).learn(frame, update=True)
 
 
+@pytest.mark.parametrize(
+    ("parents", "count", "interaction", "kind"),
+    [
+        ("job, plan, quit, age", 150, 0, "linear"),
+        ("town, age", 150, 0, "linear"),
+        ("job, plan, quit, age", 150, 30, "normal"),  # the rows differ in a way that terms cannot add up to
+        ("job, plan, quit, age", 20_000, 0, "normal"),  # every row has enough cases
+        ("job, age", 15, 0, "normal"),  # a textbook's few lines
+    ],
+)
+def test_many_regressions_on_few_cases_become_one(parents, count, interaction, kind, caplog):
+    frame = people(count).assign(town=[f"t{at % 20}" for at in range(count)])
+    frame["y"] += interaction * (frame["job"] == "b") * (frame["age"] - 1e6)
+    with caplog.at_level(logging.INFO):
+        learned = bnlang.loads(f"{REALS}{parents} -> y").learn(frame)
+    assert learned.network.tables["y"].kind == kind
+    assert ("regressions on very few cases" in caplog.text) == bool(interaction)
+
+
 def test_a_learned_table_is_learned_again_and_a_written_one_stays():
     text = bnlang.loads(REALS + "age -> quit").learn(people(200)).dumps().replace("  age:", "  age > 1e6: 0\n  age:")
     again = bnlang.loads(text).learn(people(300, seed=1))

@@ -23,6 +23,7 @@ from bnlang.core.normals import DEFINITION_NOISE, VARIANCE_FLOOR, Moments, Norma
 from bnlang.core.plates import like
 from bnlang.cpds.counts import padded, short_counts
 from bnlang.cpds.formulas.mechanisms import new_name
+from bnlang.cpds.gaussian.degenerate import floored, widened
 from bnlang.cpds.gaussian.normal import LeastSquaresFit, NormalCPD, check_variance
 from bnlang.errors import DataError, clipped
 
@@ -112,25 +113,27 @@ class LinearGaussianCPD(NormalCPD):
             varies = np.linalg.diagonal(self.cov) + (self.slopes != 0) @ parent_variances > 0
             for at, child in enumerate(self.children):
                 check_variance(child, spread[at], varies[..., at])
-        return self.normals(network.unbiased, centre, spread)
+        return self.normals(network, centre, spread)
 
-    def normals(self, unbiased: bool, centre: np.ndarray, spread: np.ndarray) -> Normals:
+    def normals(self, network: Network, centre: np.ndarray, spread: np.ndarray) -> Normals:
         """The densities, by the rules for degenerate data, given the children's overall means and variances."""
         constant = spread == 0
         overall = np.where(constant, 1.0, spread)
         lost = len(self.real_parents) + 1  # degrees of freedom that the mean takes
         sampled, scarce = ~np.isnan(self.n), self.n < lost + 1
         mean, slopes, cov = self.mean, self.slopes, self.cov
-        if unbiased:
+        if network.unbiased:
             ratio = np.divide(self.n, self.n - lost, out=np.ones(self.n.shape), where=sampled & ~scarce)
             cov = cov * ratio[..., None, None]
         if scarce.any() or constant.any():
             cov = np.where(scarce[..., None, None] | constant[:, None] | constant, np.diag(overall), cov)
             mean = np.where((self.n == 0)[..., None], centre, mean)
             slopes = np.where((self.n == 0)[..., None, None], 0.0, slopes)
+        if network.widens_ties and self.n.size > 1 and sampled.any():
+            cov = widened(cov, self.n, len(self.real_parents), overall)
         if self.is_formula and len(self.children) == 1:
             cov = np.where(cov == 0, DEFINITION_NOISE * overall, cov)
-        return Normals(mean, slopes, _floored(cov, overall, sampled), constant, centre, spread)
+        return Normals(mean, slopes, floored(cov, overall, sampled), constant, centre, spread)
 
     def overall(self, parent_centre: np.ndarray, parent_spread: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each child's mean and variance over all rows, by the law of total variance."""
@@ -203,18 +206,6 @@ def _neater_spread(variance: float) -> dict[str, float]:
     return {"sd": sd} if is_neater else {"var": variance}
 
 
-def _floored(cov: np.ndarray, overall: np.ndarray, sampled: np.ndarray) -> np.ndarray:
-    """Lift eigenvalues to the floor, in units of the overall variances. A written density stays unless singular."""
-    if cov.shape[-1] == 1:
-        return np.where(sampled[..., None, None] | (cov == 0), np.maximum(cov, VARIANCE_FLOOR * overall), cov)
-    variances = np.diagonal(cov, axis1=-2, axis2=-1)
-    sds = np.sqrt(np.where(sampled[..., None] | (variances == 0), overall, variances))
-    units = sds[..., :, None] * sds[..., None, :]
-    values, vectors = np.linalg.eigh(cov / units)
-    lifted = (vectors * np.maximum(values, VARIANCE_FLOOR)[..., None, :]) @ vectors.swapaxes(-1, -2)
-    return np.where(values[..., :1, None] < VARIANCE_FLOOR, lifted * units, cov)
-
-
 class LinearGaussianEstimator(Estimator[Moments]):
     """Least squares in each row, from the moments of the real parents and then the children."""
 
@@ -256,7 +247,7 @@ class LinearGaussianEstimator(Estimator[Moments]):
             cause = f"the table of {clipped(self.name)} has values too {size} for a float to hold their variance"
             raise DataError(cause, f"measure them in {units} units")
 
-    def fit(self, statistic: Moments) -> CPD:
+    def fit(self, statistic: Moments) -> LinearGaussianCPD:
         children, parents, real_parents = self.cpd.children, self.cpd.parents, self.real[: self._regressors]
         line = statistic.regression(self._regressors)
         return LinearGaussianCPD(children, parents, real_parents, *line, np.asarray(statistic.n))
@@ -269,7 +260,7 @@ class LinearGaussianEstimator(Estimator[Moments]):
         cpd = fitted.tables[self.name]
         if not (self._regressors and isinstance(cpd, LinearGaussianCPD)):
             return None
-        right, found = cpd.normals(fitted.unbiased, *statistic.overall(-1)[:, None]), fitted.normals[self.name]
+        right, found = self.fit(statistic).normals(fitted, *statistic.overall(-1)[:, None]), fitted.normals[self.name]
         wrong = ((found.cov != right.cov)[..., 0, 0] | (found.mean != right.mean)[..., 0]) & ~np.isnan(cpd.n)
         if not wrong.any():
             return None
@@ -339,7 +330,7 @@ class LinearGaussianEstimator(Estimator[Moments]):
         return int(is_flat[statistic.n >= 2].sum(1).max(initial=0))
 
     def repaired(self, statistic: Moments) -> Moments:
-        """Rounding can leave a collapsed direction with a variance just below 0."""
+        """A collapsed direction has no variance, though rounding and the floor leave it a trace of either sign."""
         is_flat, semidefinite = _spectrum(statistic)
         scatter = np.where(is_flat[..., :1, None], semidefinite, statistic.scatter)
         n = short_counts(statistic.n[..., None], 0.0)[..., 0]
@@ -351,12 +342,13 @@ def _overall_variances(moments: Moments) -> np.ndarray:
 
 
 def _spectrum(moments: Moments) -> tuple[np.ndarray, np.ndarray]:
-    """Which of each scatter's eigenvalues (rising) are at the variance floor, and the scatter without negative ones."""
+    """Which of each scatter's eigenvalues (rising) are at the variance floor, and the scatter with those at 0."""
     sds = np.sqrt(_overall_variances(moments))
     units = np.where(sds > 0, sds, 1)
     values, vectors = np.linalg.eigh(moments.scatter / units / units[:, None])
-    root = sds[:, None] * vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
-    return values <= VARIANCE_FLOOR * moments.n[..., None], root @ root.mT
+    is_flat = values <= VARIANCE_FLOOR * moments.n[..., None]
+    root = sds[:, None] * vectors * np.sqrt(np.where(is_flat, 0, values))[..., None, :]
+    return is_flat, root @ root.mT
 
 
 class NormalInverseWishart(Posterior):

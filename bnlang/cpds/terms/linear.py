@@ -104,13 +104,13 @@ class LinearEstimator(AdditiveEstimator):
         return (len(self.terms) + 1,) * 2
 
     def start(self, passes: Passes) -> Coefficients:
-        moments = passes(self._moments)
+        moments = passes(self.moments)
         self.check_moments(moments)
         sds = np.sqrt(np.diagonal(moments.scatter) / (moments.n or 1))
         self._sds = np.where(sds > 0, sds, 1.0)  # of each feature, and then the child
         return self._least_squares(moments)
 
-    def _moments(self, cases: FamilyRows) -> Moments:
+    def moments(self, cases: FamilyRows) -> Moments:
         def of_chunk(chunk: FamilyRows) -> Moments:
             return moments_of(np.vstack([self.features(chunk)[1:], chunk.columns[-1]]), chunk.weights)
 
@@ -125,7 +125,7 @@ class LinearEstimator(AdditiveEstimator):
         return Coefficients(np.array(moments.n), np.concatenate([intercept, slopes[0], [log_sd]]))
 
     def sums(self, statistic: Coefficients, cases: FamilyRows) -> FitSums:
-        n, mean, scatter = moments = self._moments(cases)
+        n, mean, scatter = moments = self.moments(cases)
         intercept, *slopes, log_sd = statistic.values
         residual = np.append(np.negative(slopes), 1)  # maps the columns to the child's noise, plus the intercept
         squares = residual @ scatter @ residual + n * (residual @ mean - intercept) ** 2

@@ -59,7 +59,7 @@ def run_em(
     e_step = EStep()
     expect = options.expect or (lambda parameters: backend.total(partial(e_step, parameters)))
     better = partial(_better, TIE * summary.weight)
-    network = replace(network, unbiased=False)  # EM climbs the likelihood; the divisor n - 1 is applied afterwards
+    network = at_maximum_likelihood(network)
     with progress("EM", unit=" steps") as advance:
 
         def step(own: Sequence[Estimator], statistics: Statistics) -> Expected:
@@ -86,6 +86,11 @@ def run_em(
     count = len(rivals + written)
     remark = f", the best of {count} starts" * (count > 1)
     return EMResult.of(best, estimators, counted(summary.incomplete, "incomplete row"), remark)
+
+
+def at_maximum_likelihood(network: Network) -> Network:
+    """EM climbs the likelihood, so the rules that adjust a variance are applied only to its result."""
+    return replace(network, unbiased=False, widens_ties=False)
 
 
 @contextmanager
