@@ -19,8 +19,8 @@ _UNFITTED, _DEFENSIVE = (0.6, 0.15, 0.25), (0.05, 0.05, 0.1)  # the shares of th
 _STRAY_SD = 3.5
 _STRAY_EVENNESS = 0.7  # the chance that one of a stray score's switches is drawn evenly from its states
 _TAIL_SHARE, _TAIL_WIDTH = 0.15, 3.0  # of each fitted part is drawn wider, since few posteriors have a normal's tails
-_MOST_PARTS, _MOST_EXTREMES = 10, 60
-_FEWEST_DRAWS = 1.5
+_MOST_PARTS, _MOST_EXTREMES = 10, 200
+_FAR = 3.0  # a score beyond this is extreme
 _EM_STEPS = 5
 _MANY_DIMENSIONS = 8
 
@@ -44,32 +44,16 @@ class Part(NamedTuple):
     tilts: Mapping[str, np.ndarray]
 
     @classmethod
-    def fitted(cls, scores: np.ndarray, choices: Mapping[str, Choice], weights: np.ndarray) -> Part:
-        """It leaves the prior only in ways that are too large to be noise (Marchenko and Pastur's bounds)."""
+    def fitted(cls, scores: np.ndarray, choices: Mapping[str, Choice], weights: np.ndarray, is_extreme: bool) -> Part:
+        """It leaves the prior only in ways that are too large to be noise, as each needless one costs efficiency.
+
+        A part that `is_extreme` is expected to differ from the prior mainly in a few scores.
+        """
         own = np.flatnonzero(weights > 1e-4 * weights.max())
-        scores, choices = scores[own], {variable: choice.take(own) for variable, choice in choices.items()}
-        weights, dimensions = weights[own] / weights[own].sum(), scores.shape[1]
-        count = 1 / (weights @ weights)
-        mean = weights @ scores
-        offsets = scores - mean
-        variances, axes = np.linalg.eigh((offsets.T * weights) @ offsets)
-        sds, noise = np.sqrt(np.maximum(variances, 1e-16)), math.sqrt((dimensions + 4) / count)
-        typical = np.median(sds) if _MANY_DIMENSIONS <= dimensions < count / 4 else 1.0
-        is_clear = abs(sds - typical) > 1.2 * noise * typical
-        across = mean - axes[:, is_clear] @ (mean @ axes[:, is_clear])
-        mean = mean - across * min(np.count_nonzero(~is_clear) / count / (across @ across + 1e-300), 1)
-        others = variances[~is_clear] * count / max(count - 1, 1)  # they share one variance, as in probabilistic PCA
-        if abs(others.sum() - len(others)) > 3 * math.sqrt(2 * len(others) / count):
-            sds[~is_clear], is_clear[:] = math.sqrt(max(others.mean(), 1e-16)), True
-        axes, sds = axes[:, is_clear], sds[is_clear]
-        tilts = {}
-        for variable, (states, chances) in choices.items():
-            found, tilt = np.bincount(states, weights, chances.shape[1]), np.ones(chances.shape[1])
-            for _ in range(3):  # iterative proportional fitting, with two more draws from the table itself
-                expected = (weights / (chances @ tilt)) @ chances
-                tilt = np.divide(found, expected, out=np.zeros(len(found)), where=expected > 1e-200) + 2 / count
-            tilts[variable] = tilt
-        return cls(mean, axes, np.where(sds < 1, np.minimum(sds / (1 - min(noise, 0.8)), 1), sds), tilts)
+        weights = weights[own] / weights[own].sum()
+        count = effective(weights)
+        mean, axes, sds = _normal(scores[own], weights, count, is_extreme and count < 10 * scores.shape[1])
+        return cls(mean, axes, sds, {name: _tilt(choice.take(own), weights, count) for name, choice in choices.items()})
 
     @property
     def tail_sds(self) -> np.ndarray:
@@ -103,32 +87,30 @@ class MixtureProposal(NamedTuple):
         """By EM from several starts on half of the draws. The other half picks the best, which then gets them all."""
         enough = 20 + 6 * scores.shape[1]  # effective draws for a part that has any shape
         count = min(int(effective(weights) / enough), _MOST_PARTS)
-        starts = [(np.ones((1, len(weights))), 0.0)]
+        starts = [(np.ones((1, len(weights))), False)]  # memberships, and whether they are by extreme
         if count > 1:
-            starts.append((_clusters(scores, choices, weights, count, rng), enough / 8))
+            starts.append((_clusters(scores, choices, weights, count, rng), False))
         if scores.shape[1] > 2 and len(by_extreme := _by_extreme(scores, weights)) > 1:
-            starts.append((by_extreme, _FEWEST_DRAWS))
+            starts.append((by_extreme, True))
 
-        def step(memberships: np.ndarray, weights: np.ndarray, fewest: float) -> tuple[list[Part], Any, np.ndarray]:
+        def step(memberships: np.ndarray, weights: np.ndarray, is_extreme: bool) -> tuple[list[Part], np.ndarray]:
+            """The parts and their shares."""
+            fewest = 0 if is_extreme else enough / 8
             owned = [own for own in memberships * weights if effective(own) > fewest] or [weights]
-            parts, shares = [Part.fitted(scores, choices, own) for own in owned], np.sum(owned, 1) / np.sum(owned)
-            return (
-                parts,
-                shares,
-                np.array([part.log_ratios(scores, choices) for part in parts]) + np.log(shares)[:, None],
-            )
+            return [Part.fitted(scores, choices, own, is_extreme) for own in owned], np.sum(owned, 1) / np.sum(owned)
 
         half, tried = weights * (np.arange(len(weights)) % 2 == 0), []
-        for start, fewest in starts:
+        for start, is_extreme in starts:
             memberships = start
-            for _ in range(_EM_STEPS if len(memberships) in range(2, _MOST_PARTS + 1) else 1):
-                logs = step(memberships, half, fewest)[2]
+            for _ in range(_EM_STEPS if 1 < len(start) <= _MOST_PARTS else 1):
+                parts, shares = step(memberships, half, is_extreme)
+                logs = np.array([part.log_ratios(scores, choices) for part in parts]) + np.log(shares)[:, None]
                 memberships = np.exp(logs - (totals := log_sum(logs)))
-            if len(memberships) < len(start) and fewest == _FEWEST_DRAWS:  # half of the draws were too few for a mode
+            if is_extreme and len(memberships) < len(start):  # a mode had no draw in this half
                 memberships = start
-            tried.append(((weights - half) @ np.maximum(totals, math.log(_DEFENSIVE[0])), memberships, fewest))
-        _, memberships, fewest = max(tried, key=lambda one: one[0])
-        parts, shares, _ = step(memberships, weights, fewest)
+            tried.append(((weights - half) @ np.maximum(totals, math.log(_DEFENSIVE[0])), memberships, is_extreme))
+        _, memberships, is_extreme = max(tried, key=lambda one: one[0])
+        parts, shares = step(memberships, weights, is_extreme)
         shares = 0.85 * shares / shares.sum() + 0.15 / len(shares)  # so that no small mode dies out
         return cls(parts, [*_DEFENSIVE, *shares * (1 - sum(_DEFENSIVE))])
 
@@ -198,13 +180,51 @@ def effective(weights: np.ndarray) -> float:
     return float((weights / largest).sum() ** 2 / np.square(weights / largest).sum()) if largest else 0.0
 
 
+def _normal(scores: np.ndarray, weights: np.ndarray, count: float, is_sparse: bool) -> tuple[np.ndarray, ...]:
+    """The mean, axes and sds of a part, from so many effective draws.
+
+    The axes are the eigenvectors whose variance is beyond Marchenko and Pastur's bounds for noise. If it `is_sparse`,
+    they are the single scores whose mean is clearly not 0, for which even one draw is enough.
+    """
+    mean = weights @ scores
+    offsets, dimensions = scores - mean, len(mean)
+    if is_sparse:
+        variances, axes, noise = weights @ offsets**2 + 1 / count**2, np.eye(dimensions), math.sqrt(5 / count)
+        sds, is_clear = np.sqrt(variances), abs(mean) > min(4 / math.sqrt(count), _FAR)
+        across = ~is_clear * (mean - mean @ ~is_clear / max(np.count_nonzero(~is_clear), 1))
+    else:
+        variances, axes = np.linalg.eigh((offsets.T * weights) @ offsets)
+        sds, noise = np.sqrt(np.maximum(variances, 1e-16)), math.sqrt((dimensions + 4) / count)
+        typical = np.median(sds) if _MANY_DIMENSIONS <= dimensions < count / 4 else 1.0
+        is_clear = abs(sds - typical) > 1.2 * noise * typical
+        across = mean - axes[:, is_clear] @ (mean @ axes[:, is_clear])
+    # In the other directions the mean is shrunk, as by James and Stein, and they share one variance.
+    mean -= across * min(np.count_nonzero(~is_clear) / count / (across @ across + 1e-300), 1)
+    others = variances[~is_clear] * count / max(count - 1, 1)
+    if abs(others.sum() - len(others)) > 3 * math.sqrt(2 * len(others) / count) and not (is_sparse and count < 10):
+        sds[~is_clear], is_clear[:] = math.sqrt(max(others.mean(), 1e-16)), True
+    return mean, axes[:, is_clear], np.where(sds < 1, np.minimum(sds / (1 - min(noise, 0.8)), 1), sds)[is_clear]
+
+
+def _tilt(choice: Choice, weights: np.ndarray, count: float) -> np.ndarray:
+    """By iterative proportional fitting. It is shrunk towards no tilt as far as chance could explain it."""
+    states, chances = choice
+    found, tilt = np.bincount(states, weights, chances.shape[1]), np.ones(chances.shape[1])
+    for _ in range(3):
+        expected = (weights / (chances @ tilt)) @ chances
+        tilt = np.divide(found, expected, out=np.zeros(len(found)), where=expected > 1e-200) + 2 / count
+    expected = weights @ chances
+    chi_square = count * ((found - expected) ** 2 / np.maximum(expected, 1e-200)).sum()
+    return 1 + (tilt - 1) * max(1 - 2 * len(found) / (chi_square + 1e-9), 0)
+
+
 def _even(chances: np.ndarray) -> np.ndarray:
     return (chances > 0) / np.count_nonzero(chances, 1, keepdims=True)
 
 
 def _by_extreme(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(clusters, draws): by which score is the farthest out and on which side, where one is far."""
-    sides = np.hstack([scores, -scores, np.full((len(scores), 1), 3.0)]).argmax(1)
+    sides = np.hstack([scores, -scores, np.full((len(scores), 1), _FAR)]).argmax(1)
     shares = np.bincount(sides, weights)
     return sides == np.argsort(-shares)[: min(np.count_nonzero(shares), _MOST_EXTREMES), None]
 
