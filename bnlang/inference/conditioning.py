@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from bnlang.core import CPD
+from bnlang.core import CPD, Network
 from bnlang.core.findings import Finding, Observed
 from bnlang.core.graph import reachable
-from bnlang.cpds import LinearGaussianCPD
+from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.lowering import Lowered
@@ -28,8 +29,7 @@ def conditioned(engine: Engine, findings: Findings) -> tuple[Engine, Evidence]:
     for finding in findings if lowered.constants else ():  # `do` on a real that never varied makes another constant
         is_constant = lowered.symbols[finding.variable] in lowered.constants
         if is_constant and isinstance(finding, Observed) and finding.intervened:
-            numbers = np.array([finding.value]), np.zeros((1, 0)), np.zeros((1, 1)), np.array(np.nan)
-            tables[finding.variable] = LinearGaussianCPD((finding.variable,), (), (), *numbers)
+            tables[finding.variable] = _normal(finding.variable, finding.value, 0.0)
     engine = _with_tables(engine, tables)
     evidence = Evidence.of(engine.lowered, findings)
     if engine.lowered.general and (tables := _now_gaussian(engine.lowered, {**evidence.states, **evidence.values})):
@@ -74,6 +74,28 @@ def for_moments(engine: Engine, names: Sequence[str], findings: Findings) -> Eng
     switches = {one for name in above if network.tables[name].is_real for one in network.tables[name].discrete_parents}
     is_small = math.prod(network.shape(list(switches))) <= _MOST_COMPONENTS
     return Engine(network.with_tables(tables), engine.policy) if tables and is_small else None
+
+
+def detached(network: Network, own: Mapping[str, CPD], observed: Mapping[str, Any]) -> Network:
+    """A network of these CPDs alone. Their other parents are roots, with fixed tables that rule nothing out.
+
+    `observed` has the value, or the column of values, of each such parent that is real.
+    """
+    tables: dict[str, CPD] = {}
+    for name in dict.fromkeys(parent for cpd in own.values() for parent in cpd.parents if parent not in own):
+        if states := len(network.variables[name].states):
+            tables[name] = TabularCPD((name,), (), np.full(states, 1 / states), fixed=True)
+        else:
+            tables[name] = _normal(name, np.nanmean(observed[name]), np.nanvar(observed[name]) or 1.0)
+    tables |= own
+    parents = {name: cpd.parents + cpd.children[: cpd.children.index(name)] for name, cpd in tables.items()}
+    variables = {name: network.variables[name] for name in tables}
+    return Network(variables, parents, tables, prior=network.prior, unbiased=network.unbiased)
+
+
+def _normal(name: str, mean: float, variance: float) -> CPD:
+    numbers = np.array([mean]), np.zeros((1, 0)), np.array([[variance]]), np.array(np.nan)
+    return LinearGaussianCPD((name,), (), (), *numbers, fixed=True)
 
 
 def _with_tables(engine: Engine, tables: Mapping[str, CPD]) -> Engine:

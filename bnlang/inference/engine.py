@@ -16,7 +16,7 @@ from bnlang.inference.planning.plan import Shapes
 from bnlang.inference.policy import DEFAULT_POLICY, SECONDS_PER_CELL, Policy
 
 if TYPE_CHECKING:
-    from bnlang.inference.gaussian.integration import EquationsByReal
+    from bnlang.inference.gaussian.equations import EquationsByReal
     from bnlang.inference.traces import Trace
 
 _DERIVED_CACHE_BYTES = 2**21
@@ -46,7 +46,7 @@ class Engine:
 
     @cached_property
     def equations(self) -> EquationsByReal:
-        from bnlang.inference.gaussian.integration import EquationsByReal
+        from bnlang.inference.gaussian.equations import EquationsByReal
 
         return EquationsByReal(self.lowered)
 

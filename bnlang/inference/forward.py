@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bnlang.core.variables import code_type
-from bnlang.inference.gaussian.integration import HALF_LOG_TAU, EquationsByReal
+from bnlang.inference.gaussian.equations import HALF_LOG_TAU, EquationsByReal
 from bnlang.inference.lowering import Lowered
 
 Drawn = dict[str, Any]  # by symbol: states' indices or floats, a row each; or one value for all rows

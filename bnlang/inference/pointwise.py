@@ -20,8 +20,9 @@ from bnlang.cpds.formulas.point_masses import has_mass_at
 from bnlang.cpds.words import WordsCPD
 from bnlang.errors import BnError, clipped
 from bnlang.inference.execution.underflow import logs_of
-from bnlang.inference.gaussian.integration import Equations
-from bnlang.inference.gaussian.likelihoods import Likelihood, Measurements, of_reals
+from bnlang.inference.gaussian.equations import Equations
+from bnlang.inference.gaussian.groups import Group
+from bnlang.inference.gaussian.likelihoods import Likelihood, of_reals
 from bnlang.inference.lowering import Lowered
 from bnlang.inference.policy import NeedsDraws
 
@@ -156,7 +157,7 @@ class GaussianThreshold:
 
     has_zeros = True
 
-    def __init__(self, group: Measurements, real: str, piece: str, cuts: Sequence[float]) -> None:
+    def __init__(self, group: Group, real: str, piece: str, cuts: Sequence[float]) -> None:
         self._group, self._real, self._cuts = group, real, cuts
         self.scope, self.shape = group.scope + piece, (*group.shape, 2 * len(cuts) + 1)
         self.reals, self.known_switches = group.reals, group.known_switches

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bnlang.inference.evidence import Evidence
-from bnlang.inference.gaussian.integration import Group
+from bnlang.inference.gaussian.groups import Group
 from bnlang.inference.gaussian.likelihoods import Likelihood, scaled_logs
 from bnlang.inference.gaussian.mixtures import Mixture
 from bnlang.inference.lowering import Lowered

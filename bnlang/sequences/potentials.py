@@ -9,12 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from bnlang.core import CPD, Network
-from bnlang.core.columns import is_blank
 from bnlang.core.variables import code_type
-from bnlang.cpds import LinearGaussianCPD, TabularCPD
 from bnlang.inference import Engine, Policy
 from bnlang.inference.batch.cells import real_posteriors
 from bnlang.inference.batch.prediction import log_likelihoods
+from bnlang.inference.conditioning import detached
 from bnlang.inference.gaussian.mixtures import Mixture
 from bnlang.sequences.timeline import StepGroup
 
@@ -87,24 +86,9 @@ class StepPotential:
 
 
 def window(network: Network, group: StepGroup, observed: Mapping[str, np.ndarray]) -> Network:
-    """The group as a network. Its parents from outside are roots, with fixed tables that rule nothing out."""
-    own = {name: network.cpd(first) for first in group.tables for name in network.cpd(first).children}
-    roots: dict[str, CPD] = {}
-    for name in (parent for cpd in own.values() for parent in cpd.parents if parent not in own):
-        if states := len(network.variables[name].states):
-            roots[name] = TabularCPD((name,), (), np.full(states, 1 / states), fixed=True)
-        else:
-            cells = observed[name][~is_blank(observed[name])]
-            numbers = (
-                cells.mean(keepdims=True),
-                np.zeros((1, 0)),
-                np.array([[cells.var() or 1.0]]),
-                np.array(np.nan),
-            )
-            roots[name] = LinearGaussianCPD((name,), (), (), *numbers, fixed=True)
-    variables = {name: network.variables[name] for name in (*roots, *own)}
-    parents = {name: network.parents[name] if name in own else () for name in variables}
-    return Network(variables, parents, roots | own, prior=network.prior, unbiased=network.unbiased)
+    """The group as a network of its own."""
+    cpds = map(network.cpd, group.tables)
+    return detached(network, {name: cpd for cpd in cpds for name in cpd.children}, observed)
 
 
 def _patterns(network: Network, cells: Mapping[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray | None]:

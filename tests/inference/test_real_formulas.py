@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bnlang
 from bnlang.inference.batch.prediction import log_likelihoods, posteriors
-from tests.inference.real_models import COST, DOSE, FAR, NEAR, QUESTIONS, TOTAL, area, ill_at
+from tests.inference.real_models import COST, DOSE, FAR, NEAR, QUESTIONS, TOTAL, area, heavy_sum, ill_at
 
 NORMALS = "x := normal(mean=0, sd=1)\nw := normal(mean=0, sd=1)\ny := x^2 + w + normal(mean=0, sd=1)\ns := x + 2*w"
 LOSS = "var fire in {no, yes}\nP(fire=yes) = 0.01\nloss := lognormal(mu=0, sigma=1) if fire else 0"
@@ -88,6 +88,8 @@ def test_quantiles():
         (DOSE, "P(site | dose=-1)", "impossible"),
         (DOSE, "P(ill | dose=-1, site=far)", "impossible"),
         (DOSE, "sensitivity(site=near | ill=yes)", "while dose is unobserved"),
+        ("y := lognormal(mu=400, sigma=1)", "E(y)", "too large"),
+        ("y := lognormal(mu=200, sigma=1)", "sd(y)", "too large"),
         (NORMALS, "E(log(x + 2))", "takes the log of -"),
     ],
 )
@@ -208,6 +210,12 @@ def test_the_far_tail_of_many_losses_that_seldom_occur():
     model = bnlang.loads(text + "P(size[i]) = lognormal(mu=0, sigma=1)\nloss[i] := f[i]*size[i]")
     answer, expected = model.query("P(max(loss[*]) > exp(4))", samples=2**15), 1 - (1 - 0.05 * 3.16712e-5) ** 10
     assert answer.error < 0.03 * expected and abs(answer.value - expected) < 4 * answer.error
+
+
+def test_the_far_tail_of_a_sum_of_many_heavy_tailed_terms():
+    model = bnlang.loads("var x[1..40] in real\nP(x[i]) = lognormal(mu=0, sigma=1.5)\ntotal := sum(x[*])")
+    answer = model.query("P(total > 3000)", samples=2**14)
+    assert answer.error < 0.015 * answer.value and abs(answer.value - heavy_sum(40, 3000)) < 4 * answer.error
 
 
 def test_a_point_mass_is_a_probability_and_no_density():

@@ -17,7 +17,7 @@ from bnlang.inference.evidence import Evidence
 from bnlang.inference.execution.folding import FOLDING_BYTES, fold
 from bnlang.inference.execution.underflow import ARITHMETICS, Underflow, first_arithmetic, least_power, reliably
 from bnlang.inference.gaussian import likelihoods
-from bnlang.inference.gaussian.integration import Equations
+from bnlang.inference.gaussian.equations import Equations
 from bnlang.inference.lowering import ROW, Factor, Lowered
 from bnlang.inference.planning.plan import Plan, Shapes
 from bnlang.inference.planning.planner import Goal, make_plan, narrow_plan, ordered_plan

@@ -13,8 +13,9 @@ from bnlang.inference.batch.batches import BatchPlan, Pattern, by_symbol, with_f
 from bnlang.inference.batch.chunks import BatchRun, Columns, require_possible
 from bnlang.inference.batch.prediction import log_likelihoods
 from bnlang.inference.engine import Engine
-from bnlang.inference.gaussian.integration import Equations
-from bnlang.inference.gaussian.likelihoods import Likelihood, Measurements
+from bnlang.inference.gaussian.equations import Equations
+from bnlang.inference.gaussian.groups import Group
+from bnlang.inference.gaussian.likelihoods import Likelihood
 from bnlang.inference.gaussian.mixtures import Mixture
 from bnlang.inference.pointwise import Known, likelihoods_of
 from bnlang.inference.policy import NeedsDraws
@@ -99,7 +100,7 @@ class _SwitchBatch(BatchPlan):
         known = Known(states, set(pattern.complete), cells.keys() - lowered.sizes, real)
         self._densities = likelihoods_of(lowered, owners, engine.equations, known, _MOST_COMPONENTS)
         group = next((one for one in self._densities if real in one.reals), None)
-        if not isinstance(group, Measurements) or group.configurations > _MOST_COMPONENTS:
+        if not isinstance(group, Group) or group.configurations > _MOST_COMPONENTS:
             raise NeedsDraws("")
         self._group = group
         if not (group.scope or lowered.general):  # its one normal needs no weight

@@ -14,8 +14,9 @@ from bnlang.errors import BnError
 from bnlang.inference.batch.batches import EM_PASSES, BatchPlan, Pattern, by_symbol, with_functions
 from bnlang.inference.batch.chunks import BatchRun, Columns, Gather, Program, require_possible
 from bnlang.inference.engine import Engine
-from bnlang.inference.gaussian.integration import Equations, Integral
-from bnlang.inference.gaussian.likelihoods import Measurements
+from bnlang.inference.gaussian.equations import Equations
+from bnlang.inference.gaussian.groups import Group
+from bnlang.inference.gaussian.integration import Integral
 from bnlang.inference.pointwise import Text
 from bnlang.inference.policy import DEFAULT_POLICY, NeedsDraws, Policy
 
@@ -142,7 +143,7 @@ class Expectation:
         for group, posterior in zip(chunk.program.densities, chunk.posteriors[len(self._counted) :]):
             if isinstance(group, Text):
                 sums[group.owner] = group.expected_counts(chunk.cells, chunk.cells.reals[group.owner], posterior)
-            elif isinstance(group, Measurements):
+            elif isinstance(group, Group):
                 self._add_products(sums, chunk, group, posterior.reshape(group.configurations, -1))
         row_logs = chunk.joint.logs
         require_possible(row_logs, chunk.cells.rows.start)
@@ -157,7 +158,7 @@ class Expectation:
         counts = np.bincount(places.ravel(), posterior.ravel(), gather.values.size)
         return counts.reshape(*free, *(size for _, size in gather.keys)).transpose(np.argsort(gather.order))
 
-    def _add_products(self, sums: Sums, chunk: BatchRun, group: Measurements, posterior: np.ndarray) -> None:
+    def _add_products(self, sums: Sums, chunk: BatchRun, group: Group, posterior: np.ndarray) -> None:
         """For each table, the expected outer product of (1, its reals about their centres)."""
         for table in group.tables:
             sums[table.children[0]] = np.zeros((*table.bias.shape[:-1], len(table.reals) + 1, len(table.reals) + 1))

@@ -6,16 +6,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bnlang.core import CPD, Factor, Network
+from bnlang.core import CPD, Factor
 from bnlang.core.expressions import grid
 from bnlang.core.findings import Observed
 from bnlang.core.graph import components
-from bnlang.cpds import LinearGaussianCPD
-from bnlang.cpds.decision_node import DecisionCPD
 from bnlang.cpds.formulas.decomposition import aligned
 from bnlang.cpds.utility import UtilityTerm
 from bnlang.errors import BnError, clipped
 from bnlang.inference import posteriors
+from bnlang.inference.conditioning import detached
 from bnlang.inference.engine import Engine
 
 
@@ -49,7 +48,8 @@ def without_reals(
         inputs = {
             parent: observed[parent] for name in group for parent in normals[name].real_parents if parent not in group
         }
-        part = Engine(_alone(network, {name: normals[name] for name in group}, switches, inputs), engine.policy)
+        # The switches are uniform here, so their posterior is the likelihood of the group.
+        part = Engine(detached(network, {name: normals[name] for name in group}, inputs), engine.policy)
         imposed = [Observed("", name, value, intervened=True) for name, value in inputs.items()]
         findings = [Observed(f"{name}={observed[name]:g}", name, observed[name]) for name in group if name in observed]
         if findings:
@@ -68,22 +68,6 @@ def _groups(normals: Mapping[str, CPD], observed: Mapping[str, float]) -> list[l
     links = [(name, one) for name, one in edges if one not in observed or one in normals[name].children]
     places = {name: at for at, name in enumerate(normals)}
     return [sorted(group & places.keys(), key=places.__getitem__) for group in components(normals, links)]
-
-
-def _alone(network: Network, group: Mapping[str, CPD], switches: Sequence[str], inputs: Mapping[str, float]) -> Network:
-    """A network of one group, under uniform discrete parents, so that their posterior is the group's likelihood.
-
-    The `inputs` are its observed real parents. They are to be imposed, so any normal will do for them.
-    """
-    tables: dict[str, CPD] = {name: DecisionCPD((name,), ()) for name in switches}
-    for name, value in inputs.items():
-        tables[name] = LinearGaussianCPD(
-            (name,), (), (), np.array([value]), np.zeros((1, 0)), np.eye(1), np.array(np.nan)
-        )
-    tables |= group
-    parents = {name: cpd.parents + cpd.children[: cpd.children.index(name)] for name, cpd in tables.items()}
-    variables = {name: network.variables[name] for name in tables}
-    return Network(variables, parents, tables, prior=network.prior, unbiased=network.unbiased)
 
 
 def _times(term: UtilityTerm, mean: Factor) -> UtilityTerm:

@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, Protocol
 
 import numpy as np
 
 from bnlang.core import columns
 from bnlang.errors import BnError
-from bnlang.inference.gaussian.integration import HALF_LOG_TAU, Equations, Group, linked
+from bnlang.inference.gaussian.equations import HALF_LOG_TAU, Equations
+from bnlang.inference.gaussian.groups import linked_groups
 from bnlang.inference.lowering import Lowered
 
 # Expanding (x - mean)² loses digits in proportion to mean² / variance about the centre; this leaves eleven.
 _MOST_SEPARATION = 1e5
 _BLOCK_CELLS, _BLOCK_COLUMNS = 2**16, 64
-_TABLE_CELLS = 300  # so many cells of `solve_rows` take as long as one table does in `solve`
-_MOST_STACKED_CELLS = 2**22
 
 
 class ChildlessNormals:
@@ -55,52 +54,6 @@ class ChildlessNormals:
         return logs
 
 
-class Measurements(Group):
-    """A group over rows of data, which differ in their known states and in which cells are missing."""
-
-    has_zeros = False
-
-    def patterns(self, states: Mapping[str, Any], centred: np.ndarray) -> Iterator[tuple[Any, dict[str, Any]]]:
-        """The rows that are alike in both: their indices, and their known states."""
-        switches = {switch: np.reshape(states[switch], -1) for switch in self.known_switches}
-        keys = list(switches.values())
-        if math.isnan(centred.min()):
-            absent = np.isnan(centred)
-            keys += list(absent[absent.any(1) & ~absent.all(1)])
-        if not keys:
-            yield slice(None), {}
-            return
-        order = np.lexsort(keys)
-        changes = np.flatnonzero((np.diff(np.array(keys)[:, order]) != 0).any(0)) + 1
-        for alike in np.split(order, changes):
-            yield alike, {switch: column[alike[0]] for switch, column in switches.items()}
-
-    def integrals(self, states: Mapping[str, Any], centred: np.ndarray) -> Iterator[tuple[Any, Any]]:
-        """Some rows at a time: their indices, and an `Integral` or a `RowIntegral`."""
-        patterns, (width, rows) = list(self.patterns(states, centred)), centred.shape
-        if len(patterns) > 2 and self.configurations * width**2 <= _MOST_STACKED_CELLS:
-            from bnlang.inference.gaussian.scattered import solve_rows
-
-            by_states = list(self.patterns(states, np.zeros((1, rows))))
-            cells = self.configurations * (np.isnan(centred).sum(0) ** 2 + width).sum()
-            if cells < min(_TABLE_CELLS * len(self.tables) * (len(patterns) - len(by_states)), _MOST_STACKED_CELLS):
-                found = [(alike, solve_rows(self, known, centred[:, alike])) for alike, known in by_states]
-                if all(integral for _, integral in found):
-                    return iter(found)
-        return ((alike, self.solve(known, centred[:, alike])) for alike, known in patterns)
-
-    def row_logs(self, states: Mapping[str, Any], values: Mapping[str, Any], rows: int) -> np.ndarray:
-        logs = np.zeros((self.configurations, rows))
-        if values.keys().isdisjoint(self.reals):
-            return logs
-        centred = self.centred(values, rows)
-        if rows == 1:
-            return self.solve({switch: np.ravel(states[switch])[0] for switch in self.known_switches}, centred).logs
-        for alike, integral in self.integrals(states, centred):
-            logs[:, alike] = integral.logs
-        return logs
-
-
 class Likelihood(Protocol):
     """A factor over some discrete variables that depends on real values, and so differs from row to row."""
 
@@ -132,21 +85,7 @@ def of_reals(
     """These real variables' CPDs, as likelihoods. Only the `measured` ones may go into `ChildlessNormals`."""
     leaves, taken = _leaves(lowered, [real for real in owners if real in measured], known_states)
     others = [real for real in owners if real not in taken]
-    return [*leaves, *_groups(lowered, others, equations, known_states, always_observed)]
-
-
-def _groups(
-    lowered: Lowered,
-    owners: Iterable[str],
-    equations: Mapping[str, Equations],
-    known_states: Collection[str],
-    always_observed: Collection[str],
-) -> list[Measurements]:
-    """The groups of these real variables' tables."""
-    wanted = dict.fromkeys(owners)
-    tables = {id(lowered.reals[owner]): owner for owner in wanted}
-    parts = (equations[owner].of_children(wanted) for owner in tables.values())
-    return [Measurements(lowered, group, known_states) for group in linked(parts, always_observed)]
+    return [*leaves, *linked_groups(lowered, others, equations, known_states, always_observed)]
 
 
 def _leaves(

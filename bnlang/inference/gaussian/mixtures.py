@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.inference.gaussian.integration import Group, Integral
+from bnlang.inference.gaussian.groups import Group
+from bnlang.inference.gaussian.integration import Integral
 
 
 class Mixture(NamedTuple):

@@ -19,8 +19,8 @@ from bnlang.inference.evidence import Evidence
 from bnlang.inference.execution.underflow import log_sum
 from bnlang.inference.forward import generator, pick, upper_bounds
 from bnlang.inference.sampling.draws import Draws, Sample
-from bnlang.inference.sampling.fitted_proposal import MixtureProposal, Proposed, effective
-from bnlang.inference.sampling.particles import Particles, Unestimable, resampled
+from bnlang.inference.sampling.fitted_proposal import MixtureProposal, Proposed
+from bnlang.inference.sampling.particles import Particles, Unestimable, effective, resampled, weights_of
 from bnlang.system.threads import blas
 
 _MOST_ROUNDS = 40
@@ -43,17 +43,17 @@ class AdaptiveSampler:
         draws = self._draws = Draws(engine, owners, Pattern(evidence.known, "", ""), targets, evidence.likelihoods)
         draws.require_densities({real: value for real, value in evidence.values.items() if real in owners})
         with blas.on_one_thread():
-            self.proposals = [self._adapted(generator(seed, 2**16))]
+            self._proposal = self._adapted(generator(seed, 2**16))
 
     @property
     def work(self) -> float:
         """For each draw, in cells."""
         draws = self._draws
-        return draws.work + (3 + len(self.proposals[0].parts)) * (30 + 5 * draws.dimensions + 15 * len(draws.chosen))
+        return draws.work + (3 + len(self._proposal.parts)) * (30 + 5 * draws.dimensions + 15 * len(draws.chosen))
 
-    def draw(self, proposal: int, count: int, rng: np.random.Generator) -> Particles:
+    def draw(self, count: int, rng: np.random.Generator) -> Particles:
         draws, lowered = self._draws, self._draws.lowered
-        _, sample, corrections = self._propose(self.proposals[proposal], count, rng)
+        _, sample, corrections = self._propose(self._proposal, count, rng)
         joint = draws.weigh(sample)
         particles = Particles(count, rng, self._evidence.log_scale)
         particles.weigh((totals := log_sum(joint)) + corrections)
@@ -82,7 +82,7 @@ class AdaptiveSampler:
         for _ in range(_MOST_ROUNDS):
             proposed, sample, corrections = self._propose(proposal, count, rng)
             logs = log_sum(draws.weigh(sample)) + corrections
-            found = effective(_weights(logs))
+            found = effective(weights_of(logs))
             stale = stale + 1 if found < 1.15 * best and best > count / 100 else 0
             best = max(best, found)
             for nearest in _NEAREST:
@@ -101,17 +101,13 @@ class AdaptiveSampler:
         return proposal
 
 
-def _weights(logs: np.ndarray) -> np.ndarray:
-    return np.exp(logs - logs.max(initial=-1e300))
-
-
 def _tempered(logs: np.ndarray, wanted: float) -> np.ndarray:
     """The weights to the highest power, up to 1, that leaves so many of them effective, or half of those above 0."""
     wanted = min(wanted, np.count_nonzero(logs > -np.inf) / 2)
-    if effective(weights := _weights(logs)) >= wanted:
+    if effective(weights := weights_of(logs)) >= wanted:
         return weights
     low, high = -100.0, 0.0  # the log of the power
     for _ in range(14):
         middle = (low + high) / 2
-        low, high = (middle, high) if effective(_weights(logs * math.exp(middle))) >= wanted else (low, middle)
-    return _weights(logs * math.exp(low))
+        low, high = (middle, high) if effective(weights_of(logs * math.exp(middle))) >= wanted else (low, middle)
+    return weights_of(logs * math.exp(low))

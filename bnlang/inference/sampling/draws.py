@@ -23,8 +23,9 @@ from bnlang.inference.batch.chunks import Columns
 from bnlang.inference.engine import Engine
 from bnlang.inference.execution.underflow import logs_of
 from bnlang.inference.forward import Drawn, ForwardSampler
-from bnlang.inference.gaussian.integration import Equations, linked
-from bnlang.inference.gaussian.likelihoods import Likelihood, Measurements
+from bnlang.inference.gaussian.equations import Equations
+from bnlang.inference.gaussian.groups import Group, linked_groups
+from bnlang.inference.gaussian.likelihoods import Likelihood
 from bnlang.inference.planning.plan import Plan
 from bnlang.inference.planning.planner import Goal, narrow_plan
 from bnlang.inference.pointwise import Threshold, no_density
@@ -161,7 +162,7 @@ class Draws:
         logs = np.concatenate(list(parts), -1).reshape(-1, sample.size)
         return logs + np.where(sample.is_undefined, undefined, 0) + sample.logs
 
-    def _groups_under_evidence(self) -> list[Measurements]:
+    def _groups_under_evidence(self) -> list[Group]:
         """Groups of normal variables that have observed members, and that no other unobserved real comes before.
 
         Drawn forwards, they would take no account of those observations.
@@ -172,10 +173,8 @@ class Draws:
             if owner not in complete and (owner in lowered.reals or self._after_reals & {*lowered.parents[owner]}):
                 self._after_reals.add(owner)
         normals = dict.fromkeys(one for one in self._owners if one in lowered.reals and one not in lowered.general)
-        tables = {id(lowered.reals[real]): real for real in normals}.values()
         found = []
-        for group in linked((self._engine.equations[real].of_children(normals) for real in tables), complete):
-            members = Measurements(lowered, group, complete)
+        for members in linked_groups(lowered, normals, self._engine.equations, complete, complete):
             observed = (one for one in members.reals if one in complete or one in self._pattern.partial)
             is_informed = any(one in normals and self._after_reals & {*lowered.parents[one]} for one in observed)
             is_first = all(one in normals or one in complete for one in members.reals)
@@ -205,7 +204,7 @@ class Draws:
         values = self.lowered.factors[owner][1]
         return bool(self.lowered.parents[owner]) and np.count_nonzero(values) * values.shape[-1] == values.size
 
-    def _draw_group(self, group: Measurements, columns: Columns, rows: int, drawn: Drawn, scores: Any) -> np.ndarray:
+    def _draw_group(self, group: Group, columns: Columns, rows: int, drawn: Drawn, scores: Any) -> np.ndarray:
         """From its exact posterior given the drawn switches. Returns the log density of its observed members."""
         shape, centred = (rows, len(scores) // rows), group.centred(columns, rows)
         switches = [drawn[switch].reshape(shape) for switch in group.scope]
@@ -214,11 +213,10 @@ class Draws:
         logs, scores = np.empty(shape), scores.reshape(*shape, -1)
         for alike, states in group.patterns(columns, centred):
             integral, at = group.solve(states, centred[:, alike]), configurations[alike]
-            row = np.arange(len(at))[:, None]
+            row, own = np.arange(len(at))[:, None], scores[alike]
             logs[alike] = integral.logs[at, row]
-            for real, (others, gains, offset, sd) in integral.conditionals.items():
-                mean = sum((gains[at, 0, k] * values[one][alike] for k, one in enumerate(others)), offset[at, row])
-                values[real][alike] = mean + sd[at] * scores[alike, :, self.places[real].start]
+            for real, found in integral.draw(at, row, lambda real: own[..., self.places[real].start]).items():  # noqa: B023
+                values[real][alike] = found
         drawn.update({real: values[real].ravel() + group.centres[real] for real in values if real in self.places})
         return logs.ravel()
 

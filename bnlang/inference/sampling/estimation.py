@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bnlang.errors import ImpossibleEvidence
+from bnlang.errors import BnError, ImpossibleEvidence
 from bnlang.inference.conditioning import Findings, conditioned
 from bnlang.inference.elimination import Leaves
 from bnlang.inference.engine import Engine
@@ -25,8 +25,8 @@ from bnlang.inference.lowering import Lowered
 from bnlang.inference.policy import SECONDS_PER_CELL, NeedsDraws
 from bnlang.inference.question import allows
 from bnlang.inference.sampling.adaptive import AdaptiveSampler
-from bnlang.inference.sampling.importance import ImportanceSampler
-from bnlang.inference.sampling.particles import Particles, Unestimable
+from bnlang.inference.sampling.importance import importance_samplers
+from bnlang.inference.sampling.particles import Particles, Sampler, Unestimable
 from bnlang.system.reporting import notes, progress
 from bnlang.system.threads import in_parallel
 
@@ -41,6 +41,7 @@ _ERROR, _RELATIVE_ERROR = 0.001, 0.01  # aimed at in a probability
 _MEAN_ERROR = 0.005  # in a mean, as a share of the sd
 _EVIDENCE_ERROR = 0.006  # relative, so that a ratio of two is within 1%
 _FEWEST_SAMPLES, _FIRST_SAMPLES, _MOST_SAMPLES = 2**12, 2**16, 2**24
+_LARGEST_SQUARES = 1e290  # in one part, so that the sum over all the parts is finite
 _MOST_SECONDS = 15  # of counted work, so that a seed repeats its answer on any machine
 _KEPT_CELLS, _POINTS = 2**19, 2010  # from which quantiles come; 5%, 50% and 95% fall on or beside a point
 
@@ -62,7 +63,10 @@ class Statistic(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """With a the weighted values of a lineage in a cell, and b its weight in that row. Arrays are (rows, cells)."""
+    """Sums over the lineages of a, b and their products, from which a ratio a/b and its error follow.
+
+    For one lineage, a is its weighted values in a cell, and b is its weight in that row. Arrays are (rows, cells).
+    """
 
     a: Any
     b: Any
@@ -149,13 +153,13 @@ def estimate(
     for statistic in statistics:
         engine.policy.check_answer_size(24 * statistic.rows * statistic.cells)
     names = list(names)
-    lowered, sampler = _sampler(engine, names, findings, event, samples, seed)
+    lowered, samplers, work = _samplers(engine, names, findings, event, samples, seed)
     first: list[tuple[np.ndarray, Columns]] = []
     reals = [name for name in names if lowered.symbols[name] in lowered.centres]
 
     def parts(index: int, count: int, start: int = 0) -> Iterator[tuple[float, list[Sums]]]:
         def part(numbered: tuple[int, int]) -> tuple[Particles, Columns, tuple[float, list[Sums]]]:
-            particles = sampler.draw(index, numbered[1], generator(seed, index, numbered[0]))
+            particles = samplers[index](numbered[1], generator(seed, index, numbered[0]))
             columns = {name: particles.columns[lowered.symbols[name]] for name in names}
             return particles, columns, _sums(particles, columns, [Statistic(), *statistics])
 
@@ -167,14 +171,13 @@ def estimate(
 
     with progress("sampling", samples, " samples") as advance:
         if samples:
-            trial = samples // _TRIALS if len(sampler.proposals) > 1 else 0
-            runs = [_run(parts(at, trial), trial) for at in range(len(sampler.proposals) if trial else 0)]
+            trial = samples // _TRIALS if len(samplers) > 1 else 0
+            runs = [_run(parts(at, trial), trial) for at in range(len(samplers) if trial else 0)]
             best = max(_agreeing(runs), key=lambda at: runs[at].effective, default=0)
             rest = samples - trial * len(runs)
             runs.append(_run(parts(best, rest, trial), rest))
             return _combined(runs, samples)._replace(first=first)
-        assert isinstance(sampler, AdaptiveSampler)
-        most = min(_MOST_SAMPLES, min(engine.policy.max_time, _MOST_SECONDS) / SECONDS_PER_CELL / sampler.work)
+        most = min(_MOST_SAMPLES, min(engine.policy.max_time, _MOST_SECONDS) / SECONDS_PER_CELL / work)
         done: list[tuple[float, list[Sums]]] = []
         samples, more = 0, _FIRST_SAMPLES
         while (more := int(min(more, max(most, _FEWEST_SAMPLES) - samples))) > 0:
@@ -190,10 +193,13 @@ def estimate(
     return found
 
 
-def _sampler(
+def _samplers(
     engine: Engine, names: list[str], findings: Findings, event: Findings, samples: int | None, seed: int
-) -> tuple[Lowered, AdaptiveSampler | ImportanceSampler]:
-    """A wide network needs a proposal from its tables. Real variables with no closed form need one that adapts."""
+) -> tuple[Lowered, list[Sampler], float]:
+    """The samplers to try, and the work of one draw in cells, which only a run with no number of `samples` needs.
+
+    A wide network needs a proposal from its tables. Real variables with no closed form need one that adapts.
+    """
     engine, evidence = conditioned(engine, findings)
     lowered, targets = engine.lowered, engine.lowered.spell(names)
     others = lowered.ancestors(targets + evidence.mentioned, evidence.intervened)
@@ -202,11 +208,12 @@ def _sampler(
     if samples and not (has_hidden_reals and others & (lowered.general.keys() | lowered.functions)):
         with suppress(NeedsDraws):
             Leaves(engine, lowered.in_order(others), evidence)  # so that the event does not sway the choice
-            return lowered, ImportanceSampler(engine, targets, with_event, samples)
+            return lowered, importance_samplers(engine, targets, with_event, samples), 0.0
     owners = lowered.take_connected(targets, set(evidence.known), others)
     if not allows(engine, others, evidence):
         raise evidence.impossible(lowered)
-    return lowered, AdaptiveSampler(engine, owners, targets, with_event, seed, is_strict=not event)
+    adaptive = AdaptiveSampler(engine, owners, targets, with_event, seed, is_strict=not event)
+    return lowered, [adaptive.draw], adaptive.work
 
 
 def _shortfall(run: Estimate, statistics: Sequence[Statistic]) -> float:
@@ -275,8 +282,11 @@ def _sums(particles: Particles, columns: Columns, statistics: Sequence[Statistic
         row = np.broadcast_to(row_of(columns), particles.count).astype(np.intp)
         place = row * cells + cell_of(columns)
         values = 1 if value_of is None else value_of(columns)
-        a, b, row_weights = weights * values, weights, weights
-        squares = np.bincount(place, a * values, rows * cells)
+        with np.errstate(over="ignore", invalid="ignore"):
+            a, b, row_weights = weights * values, weights, weights
+            squares = np.bincount(place, a * values, rows * cells)
+        if not (squares < _LARGEST_SQUARES).all():
+            raise BnError("the values are too large for their spread to be estimated", "use a larger unit, or logs")
         if lineages is not None:
             _, firsts, groups = np.unique(lineages * rows + row, return_index=True, return_inverse=True)
             row, row_weights = row[firsts], np.bincount(groups, weights)

@@ -17,7 +17,7 @@ from bnlang.inference.elimination import Elimination, Leaves
 from bnlang.inference.engine import Engine
 from bnlang.inference.evidence import Evidence
 from bnlang.inference.forward import Drawn, ForwardSampler, generator, part_sizes
-from bnlang.inference.gaussian.integration import Group, Integral
+from bnlang.inference.gaussian.groups import Group
 from bnlang.inference.lowering import Lowered
 from bnlang.inference.planning.planner import Goal
 from bnlang.inference.policy import NeedsDraws
@@ -68,7 +68,9 @@ def _exactly(engine: Engine, owners: str, evidence: Evidence, parts: int) -> tup
     def draw(rng: np.random.Generator, rows: int) -> Drawn:
         drawn = as_columns(lowered, {**draw_states(rng, rows), **evidence.states}, evidence, rows)
         for group, integral in integrals:
-            _draw_reals(group, integral, drawn, rng, rows)
+            at = np.ravel_multi_index([drawn[switch] for switch in group.scope], group.shape) if group.scope else 0
+            for real, centred in integral.draw(at, 0, lambda _: rng.standard_normal(rows)).items():
+                drawn[real] = group.centres[real] + centred
         for real in lowered.functions.keys() - evidence.values:  # a group gives them a trace of noise
             drawn.pop(real, None)
         return drawn
@@ -80,13 +82,13 @@ def _by_rejection(engine: Engine, owners: str, evidence: Evidence, count: int, s
     """Weighted draws, each kept with the probability of its weight over a bound that a trial run finds."""
     from bnlang.inference.sampling.adaptive import AdaptiveSampler
     from bnlang.inference.sampling.estimation import require_enough
-    from bnlang.inference.sampling.fitted_proposal import effective
+    from bnlang.inference.sampling.particles import effective, weights_of
 
     lowered, size = engine.lowered, next(part_sizes(engine.lowered, 2**15))
     hidden = "".join([one for one in owners if one not in evidence.states and one not in evidence.values])
     sampler = AdaptiveSampler(engine, owners, hidden, evidence, seed)
-    logs = np.sort(np.concatenate([sampler.draw(0, size, generator(seed, 1, at)).logs for at in range(4)]))[::-1]
-    weights = np.exp(logs - max(logs[0], -1e300))
+    logs = np.sort(np.concatenate([sampler.draw(size, generator(seed, 1, at)).logs for at in range(4)]))[::-1]
+    weights = weights_of(logs)
     require_enough(effective(weights), "the evidence")
     excess = weights.cumsum() - np.arange(1, len(weights) + 1) * weights  # the weight above each as a bound
     at = np.searchsorted(excess, _EXCESS * weights.sum(), "right") - 1
@@ -95,7 +97,7 @@ def _by_rejection(engine: Engine, owners: str, evidence: Evidence, count: int, s
     def draw(rng: np.random.Generator, rows: int) -> Drawn:
         parts, found = [], 0
         while found < rows:
-            particles = sampler.draw(0, size, rng)
+            particles = sampler.draw(size, rng)
             kept = rng.permutation(np.flatnonzero(particles.logs - logs[at] > -rng.exponential(size=size)))
             parts.append({one: particles.columns[one][kept] for one in hidden})
             found += len(kept)
@@ -110,11 +112,3 @@ def as_columns(lowered: Lowered, states: Mapping[str, Any], evidence: Evidence, 
     """These states, and the observed real values, each as a column."""
     drawn = {one: np.broadcast_to(state, rows).astype(code_type(lowered.sizes[one])) for one, state in states.items()}
     return drawn | {real: np.full(rows, float(value)) for real, value in evidence.values.items()}
-
-
-def _draw_reals(group: Group, integral: Integral, drawn: Drawn, rng: np.random.Generator, rows: int) -> None:
-    at = np.ravel_multi_index([drawn[switch] for switch in group.scope], group.shape) if group.scope else 0
-    for real, (others, gains, offset, sd) in integral.conditionals.items():
-        drawn[real] = group.centres[real] + offset[at, 0] + sd[at] * rng.standard_normal(rows)
-        for column, other in enumerate(others):
-            drawn[real] += gains[at, 0, column] * (drawn[other] - group.centres[other])

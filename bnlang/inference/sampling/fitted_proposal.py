@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bnlang.inference.execution.underflow import log_sum
 from bnlang.inference.forward import pick, upper_bounds
+from bnlang.inference.sampling.particles import effective
 
 _UNFITTED, _DEFENSIVE = (0.6, 0.15, 0.25), (0.05, 0.05, 0.1)  # the shares of the prior, the wide part and the strays
 _STRAY_SD = 3.5
@@ -172,12 +173,6 @@ class Proposed:
         stray = log_sum(np.array(strays)) - math.log(len(strays)) if strays else 0 * wide
         fitted = [part.log_ratios(self.scores, self.choices) for part in self._proposal.parts]
         return -log_sum(np.array([0 * wide, wide, stray, *fitted]) + np.log(self._proposal.shares)[:, None])
-
-
-def effective(weights: np.ndarray) -> float:
-    """Kish's effective number of samples."""
-    largest = weights.max()
-    return float((weights / largest).sum() ** 2 / np.square(weights / largest).sum()) if largest else 0.0
 
 
 def _normal(scores: np.ndarray, weights: np.ndarray, count: float, is_sparse: bool) -> tuple[np.ndarray, ...]:

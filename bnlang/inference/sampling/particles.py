@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -30,16 +31,25 @@ class Particles:
 
     def resample_if_uneven(self) -> None:
         """Spend the particles where the weight is, by systematic resampling. Call it only if more weights will come."""
-        largest = self.logs.max()
-        if largest == -np.inf:
-            return
-        weights = np.exp(self.logs - largest)
-        total = weights.sum()
-        if total**2 < _LEAST_SHARE * self.count * (weights @ weights):
+        if 0 < effective(weights := weights_of(self.logs)) < _LEAST_SHARE * self.count:
             chosen = resampled(weights, self.count, self.rng)
             self.columns.update({one: cells[chosen] for one, cells in self.columns.items() if np.ndim(cells)})
             self.lineages = chosen if self.lineages is None else self.lineages[chosen]
-            self.logs = np.full(self.count, largest + np.log(total / self.count))
+            self.logs = np.full(self.count, self.logs.max() + np.log(weights.mean()))
+
+
+Sampler = Callable[[int, np.random.Generator], Particles]  # draws so many
+
+
+def weights_of(logs: np.ndarray) -> np.ndarray:
+    """The largest along the last axis is 1, unless all are 0."""
+    return np.exp(logs - logs.max(-1, keepdims=True, initial=-1e300))
+
+
+def effective(weights: np.ndarray) -> float:
+    """Kish's effective number of samples."""
+    largest = weights.max()
+    return float((weights / largest).sum() ** 2 / np.square(weights / largest).sum()) if largest else 0.0
 
 
 def resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

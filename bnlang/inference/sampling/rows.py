@@ -5,7 +5,8 @@ The draws are quasi-random (Sobol's points) and the same for every row. Rows tha
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from bnlang.inference.execution.underflow import log_sum
 from bnlang.inference.forward import pick, upper_bounds
 from bnlang.inference.sampling import estimation
 from bnlang.inference.sampling.draws import Draws, Sample
+from bnlang.inference.sampling.particles import weights_of
 from bnlang.system.reporting import progress
 from bnlang.system.threads import even_slices, in_parallel
 
@@ -32,26 +34,17 @@ _AT_ONCE = 2**16  # draws
 def estimated_logs(engine: Engine, owners: str, cells: Columns, count: int, target: str) -> np.ndarray:
     """(states, rows): the log of the target's joint with each row. With no target, (1, rows) of log-likelihoods."""
     lowered = engine.lowered
-    cells = {one: column for one, column in cells.items() if lowered.varies(one)}
-    draws = Draws(engine, owners, Pattern.of(lowered, cells), target, {})
-    found, waiting = np.empty((lowered.sizes.get(target, 1), count)), np.arange(count)
-    engine.policy.check_time(draws.work * count * _DRAWS[0], None, "give it fewer rows at a time")
-    for each in _DRAWS:
-        points = _points(draws.dimensions + len(draws.chosen), each)
+    draws = Draws(engine, owners, Pattern.of(lowered, cells := _varying(engine, cells)), target, {})
 
-        def part(rows: np.ndarray, points: np.ndarray = points) -> np.ndarray:
-            blocks = _blocks(draws, {one: column[rows] for one, column in cells.items()}, len(rows), points, target)
-            found[:, rows] = log_sum(blocks) - np.log(_BLOCKS)
-            advance(len(rows))
-            return rows[~_is_precise(blocks, bool(target))]
+    def solve(sample: Sample, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        blocks = _blocks(draws, sample, rows, target)
+        return log_sum(blocks).T - np.log(_BLOCKS), _is_precise(blocks, bool(target))
 
-        with progress("drawing gaps", len(waiting), " rows") as advance:
-            parts = (waiting[rows] for rows in even_slices(len(waiting), _AT_ONCE // each))
-            waiting = np.concatenate(list(in_parallel(part, parts)))
-        if not len(waiting):
-            break
-    for row in waiting:
-        found[:, row] = _alone(engine, {one: column[row].item() for one, column in cells.items()}, target)
+    found = np.empty((lowered.sizes.get(target, 1), count))
+    for rows, logs, is_precise in _in_rounds(engine, draws, cells, count, solve):
+        found[:, rows] = logs.T
+        for row in rows[~is_precise]:
+            found[:, row] = _alone(engine, {one: column[row].item() for one, column in cells.items()}, target)
     return found
 
 
@@ -59,20 +52,48 @@ def estimated_values(
     engine: Engine, owners: str, cells: Columns, count: int, real: str
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Some rows' indices, and for each of them, evenly spaced quantiles of a real variable. NaN if no draw fits."""
-    cells = {one: column for one, column in cells.items() if engine.lowered.varies(one)}
-    draws, waiting = Draws(engine, owners, Pattern.of(engine.lowered, cells), real, {}), np.arange(count)
+    draws = Draws(engine, owners, Pattern.of(engine.lowered, cells := _varying(engine, cells)), real, {})
     draws.require_densities({one: column for one, column in cells.items() if one in owners})
+
+    def solve(sample: Sample, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        weights = weights_of(draws.weigh(sample).reshape(rows, -1))
+        is_precise = weights.sum(1) ** 2 > _EFFECTIVE * (weights**2).sum(1)
+        return _resampled(sample.columns[real].reshape(rows, -1), weights), is_precise
+
+    return ((rows, values) for rows, values, _ in _in_rounds(engine, draws, cells, count, solve))
+
+
+def _varying(engine: Engine, cells: Columns) -> Columns:
+    return {one: column for one, column in cells.items() if engine.lowered.varies(one)}
+
+
+def _in_rounds(
+    engine: Engine, draws: Draws, cells: Columns, count: int, solve: Callable[[Sample, int], tuple[Any, Any]]
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Some rows' indices, their answers, and whether each is precise, which only those of the last round may not be."""
+    from scipy.special import ndtri
+    from scipy.stats import qmc
+
+    def part(points: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        def choose(variable: str, chances: np.ndarray) -> np.ndarray:
+            uniforms = np.tile(points[:, draws.chosen.index(variable)], len(rows))
+            return pick(upper_bounds(chances), np.arange(len(chances)), uniforms)
+
+        scores = np.tile(ndtri(points[:, len(draws.chosen) :][:, : draws.dimensions]), (len(rows), 1))
+        own = {one: column[rows] for one, column in cells.items()}
+        return rows, *solve(draws.draw(own, len(rows), scores, choose), len(rows))
+
     engine.policy.check_time(draws.work * count * _DRAWS[0], None, "give it fewer rows at a time")
+    waiting = np.arange(count)
     for each in _DRAWS:
-        points, left = _points(draws.dimensions + len(draws.chosen), each), []
-        for rows in (waiting[part] for part in even_slices(len(waiting), _AT_ONCE // each)):
-            sample = _sample(draws, {one: column[rows] for one, column in cells.items()}, len(rows), points)
-            logs = draws.weigh(sample).reshape(len(rows), each)
-            weights = np.exp(logs - logs.max(1, keepdims=True, initial=-1e300))
-            is_done = (weights.sum(1) ** 2 > _EFFECTIVE * (weights**2).sum(1)) | (each == _DRAWS[-1])
-            left.append(rows[~is_done])
-            if is_done.any():
-                yield rows[is_done], _resampled(sample.columns[real].reshape(logs.shape)[is_done], weights[is_done])
+        points = qmc.Sobol(draws.dimensions + len(draws.chosen) or 1, seed=0).random(each) + 2.0**-31  # never 0
+        parts, left = [waiting[rows] for rows in even_slices(len(waiting), _AT_ONCE // each)], []
+        with progress("drawing gaps", len(waiting), " rows") as advance:
+            for rows, answers, is_precise in in_parallel(partial(part, points), parts):
+                advance(len(rows))
+                if (is_done := is_precise | (each == _DRAWS[-1])).any():
+                    yield rows[is_done], answers[is_done], is_precise[is_done]
+                left.append(rows[~is_done])
         if not len(waiting := np.concatenate(left)):
             return
 
@@ -87,30 +108,12 @@ def _resampled(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.where(totals > 0, found, np.nan)
 
 
-def _points(dimensions: int, count: int) -> np.ndarray:
-    from scipy.stats import qmc
-
-    return qmc.Sobol(dimensions or 1, seed=0).random(count) + 2.0**-31  # which keeps them off 0
-
-
-def _sample(draws: Draws, cells: Columns, rows: int, points: np.ndarray) -> Sample:
-    from scipy.special import ndtri
-
-    def choose(variable: str, chances: np.ndarray) -> np.ndarray:
-        uniforms = np.tile(points[:, draws.chosen.index(variable)], rows)
-        return pick(upper_bounds(chances), np.arange(len(chances)), uniforms)
-
-    scores = ndtri(points[:, len(draws.chosen) :][:, : draws.dimensions])
-    return draws.draw(cells, rows, np.tile(scores, (rows, 1)), choose)
-
-
-def _blocks(draws: Draws, cells: Columns, rows: int, points: np.ndarray, target: str) -> np.ndarray:
+def _blocks(draws: Draws, sample: Sample, rows: int, target: str) -> np.ndarray:
     """(blocks, states, rows): the log of each block's mean weight."""
-    sample = _sample(draws, cells, rows, points)
     logs = draws.weigh(sample)
     if sample.errors:  # such rows go on to be asked alone, which tells whether the failing part matters
         is_failing = (draws.weigh(sample, undefined=0.0) > logs).any(0).reshape(rows, -1).any(1)
-        logs[:, is_failing.repeat(len(points))] = -np.inf
+        logs[:, is_failing.repeat(sample.size // rows)] = -np.inf
     if target and not draws.kept:
         logs = np.where(np.arange(draws.lowered.sizes[target])[:, None] == sample.columns[target], logs, -np.inf)
     logs = logs.reshape(len(logs), rows, _BLOCKS, -1)
