@@ -89,7 +89,7 @@ def test_rounding_errors_change_no_graph(score):
         exact = scorer._score.of_counts
 
         def noisy(counts, exact=exact, rng=rng):
-            return exact(counts) * (1 + 1e-15 * rng.normal(size=len(counts.starts)))
+            return exact(counts) * (1 + 1e-15 * rng.normal(size=len(counts.rows)))
 
         scorer._score = scorer._score._replace(of_counts=noisy)
         found.append([chow_liu(scorer), hill_climb(scorer), anneal(scorer, np.random.default_rng(0))])
@@ -117,7 +117,8 @@ def test_reversible_edges_are_those_of_the_equivalence_class(seed):
 
 
 def test_annealing_scores_no_more_families_once_its_work_is_spent(monkeypatch):
-    monkeypatch.setattr(order_search, "_WORK", 0)
+    monkeypatch.setattr(order_search, "_WORK", 1)
+    monkeypatch.setattr(order_search, "_CLIMBS", 0)
     scorer = scorer_of(random_codes(0, SIZES * 2, 1000, 3), SIZES * 2)
     climbed, extended = hill_climb(scorer), len(scorer._extensions)
     assert total(scorer, anneal(scorer, np.random.default_rng(0))) >= total(scorer, climbed) - 1e-3

@@ -26,7 +26,7 @@ def links(model):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_a_gaussian_network_that_traps_hill_climbing_is_recovered(seed):
-    data, true = linear_gaussian(16, 5000, seed)
+    data, true = linear_gaussian(16, 20_000, seed)  # enough rows for the true graph to score best
     found = bnlang.discover(data)
     assert links(found) == true != links(bnlang.discover(data, method="greedy"))
     assert all(variable.is_real for variable in found.variables.values())

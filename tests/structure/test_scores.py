@@ -27,10 +27,10 @@ def textbook(score, codes, child, parents, weights, sizes=SIZES):
         return dirichlet(codes[child], columns, weights, [10 / rows / states] * states)
     if score == "adaptive":
         shares = np.bincount(codes[child], weights, states) / weights.sum()
-        priors = [[0.1] * states, [0.7] * states, 8 * shares, 40 * shares, 200 * shares]
+        priors = [[0.015] * states, [0.1] * states, [0.7] * states, 8 * shares, 40 * shares, 200 * shares]
         logs = [dirichlet(codes[child], columns, weights, prior) for prior in priors]
         logs.append(log_likelihood(codes[child], [np.zeros(len(weights))], weights) - 3)
-        return np.logaddexp.reduce(logs) - math.log(5) - 4 * len(parents)
+        return np.logaddexp.reduce(logs) - math.log(6) - 4 * len(parents)
     price = math.log(weights.sum()) / 2 if score == "bic" else 0
     return log_likelihood(codes[child], columns, weights) - price * rows * (states - 1)
 
@@ -55,10 +55,14 @@ def test_bits_and_bytes_count_as_bincount_does(family):
     sizes = [*SIZES, 1, 3, 2]
     codes = [*random_codes(2, SIZES, 3001), np.zeros(3001, int), np.full(3001, 1), np.arange(3001) % 2]
     counter = scorer_of(codes, sizes)._counter
-    occurring, expected = counter._by_bincount(family, np.arange(len(sizes) + 1))
+    keys = counter._keys(family)
+    occurring = np.unique(keys)
+    expected = [
+        np.concatenate([np.bincount(one[keys == key], None, k) for one, k in zip(codes, sizes)]) for key in occurring
+    ]
     one_hot = counter._one_hot
-    for found in (one_hot.by_bits([*map(one_hot.bits_of, family)]), one_hot.by_bytes(counter._keys(family))):
-        assert np.array_equal(found[0], occurring) and np.array_equal(found[1], expected)
+    for found in (one_hot.by_bits(one_hot.bits_of(family)), one_hot.by_bytes(keys)):
+        assert np.array_equal(found[0], occurring) and np.array_equal(found[1][:, :-1], expected)
 
 
 @pytest.mark.parametrize("parents", [[], [2], [3, 4]])

@@ -7,10 +7,11 @@ climbing (Teyssier and Koller 2005). A cost is a score negated, and sets of vari
 from __future__ import annotations
 
 import math
-from bisect import insort
+from bisect import bisect, insort
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
-from itertools import cycle, islice
+from itertools import accumulate, cycle, islice
+from operator import add
 
 import numpy as np
 
@@ -19,49 +20,40 @@ from bnlang.learning.structure.scoring import Scorer
 from bnlang.learning.structure.search_space import Graph, mask_of, members, path_up
 from bnlang.system.reporting import progress
 
-_WORK = 3e9  # in the units of `Scorer.work`: a few seconds
-_ROUNDS, _PATIENCE = 60, 18  # at most, and at most in a row without a gain
+_WORK, _CLIMBS = 3e9, 3  # the budget: a few seconds of `Scorer.work`, and this many times the work of hill climbing
+_ROUNDS, _PATIENCE = 60, 9  # at most, and at most in a row without a gain
+_LINEAR_PATIENCE = 3  # where all variables are real, as the first round or two then find the best graph
 _SWEEPS = 12  # in a round, each moving every variable once
-
-_LINEAR_PATIENCE = 4  # where all variables are real, as the first round or two then find the best graph
+_COOL = 8.0  # nats, about the price of an edge. Hotter graphs are too poor for new parents to be worth seeking.
 _MOST_GROWN = 3  # edges, beyond which a variable's run of reversals is not followed
-_MOST_OFFERED = 4  # extensions of a real variable's parents: while a parent is missing, nearly any column helps
+_MOST_OFFERED = 2  # extensions of a set of parents: while a parent is missing, nearly any column helps
 
 
 def anneal(scorer: Scorer, rng: np.random.Generator, effort: float = 1.0) -> Graph:
     """Heat the best graph so far, cool it, and keep the parts that came out better. No worse than hill climbing."""
     best = hill_climb(scorer)
-    limit = max(effort * _WORK, scorer.work + effort * _WORK / 2)
-    parent_sets = [_ParentSets(scorer, child, limit) for child in range(scorer.size)]
-    neighbours = _neighbours(scorer)
-    # In nats. The barriers between optima range from one edge's penalty to a share of the whole likelihood.
-    hottest = max(scorer.sample.total / 64, 8)
+    budget = effort * (_WORK + _CLIMBS * scorer.work)
+    limit, order = scorer.work + budget, _Order(scorer, rng)
+    # The barriers between optima range from one edge's price to a share of the whole likelihood.
+    hottest = max(scorer.sample.total / 64, _COOL)
     fruitless, patience = 0, _LINEAR_PATIENCE if scorer.linear.bit_count() == scorer.size else _PATIENCE
     with progress("annealing", 100, "%") as advance:
-        for heat in islice(cycle([8, math.sqrt(8 * hottest), hottest]), _ROUNDS):
-            order, spent = _Order(scorer, parent_sets, neighbours, best), scorer.work
+        for heat in islice(cycle([_COOL, math.sqrt(_COOL * hottest), hottest]), _ROUNDS):
+            order.start_from(best)
             for temperature in np.geomspace(heat, 1, _SWEEPS).tolist():
+                spent = scorer.work
                 for variable in rng.permutation(scorer.size).tolist():
                     if scorer.work < limit:
-                        order.move(variable, temperature, rng.random())
-                        scorer.work += 25_000 + 300 * len(neighbours[variable])
-                advance(100 * (scorer.work - spent) / limit)
-                spent = scorer.work
+                        order.move(variable, temperature)
+                advance(100 * (scorer.work - spent) / budget)
             best, last = _recombined(scorer, best, order.graph()), best
+            for sets, parents in zip(order.parent_sets, best):
+                if scorer.work < limit:
+                    sets.offer_swaps(parents)
             fruitless = 0 if _gain(scorer, last, best, range(scorer.size)) > scorer.tolerance else fruitless + 1
             if fruitless == patience or scorer.work >= limit:
                 break
     return hill_climb(scorer, best)
-
-
-def _neighbours(scorer: Scorer) -> list[np.ndarray]:
-    """For each variable, those that could be its parent or child. Its order relative to any other does not matter."""
-    found: list[set[int]] = [set() for _ in range(scorer.size)]
-    for child, (candidates, required) in enumerate(zip(scorer.space.candidates, scorer.space.required)):
-        for parent in {*candidates.tolist(), *members(required)} - {child}:
-            found[child].add(parent)
-            found[parent].add(child)
-    return [np.fromiter(others, np.intp) for others in found]
 
 
 def _gain(scorer: Scorer, old: Graph, new: Graph, children: Iterable[int]) -> float:
@@ -92,16 +84,13 @@ class _ParentSets:
     A set is left out if one of its subsets costs no more, as that subset is allowed wherever the set is.
     """
 
-    def __init__(self, scorer: Scorer, child: int, work_limit: float) -> None:
-        self._work_limit = work_limit
-        self._scorer, self._child, self._required = scorer, child, scorer.space.required[child]
+    def __init__(self, scorer: Scorer, child: int, related: list[set[int]]) -> None:
+        self._scorer, self._child, self._related = scorer, child, related
         self.ranked: list[tuple[float, int]] = []  # cheapest first
         self.containing: dict[int, list[tuple[float, int]]] = {}  # the same, for each parent
         self._offered: set[int] = set()
-        self._extended: set[int] = set()
-        self._explored: set[int] = set()
-        self.offer(self._required, scorer.score(child, self._required))
-        self._extend(self._required)
+        self._helpful: dict[int, list[int]] = {}
+        self.offer(scorer.space.required[child])
 
     def best(self, allowed: int) -> tuple[float, int]:
         barred = ~allowed
@@ -121,127 +110,148 @@ class _ParentSets:
         return 0.0
 
     def explored_best(self, allowed: int) -> tuple[float, int]:
-        """The best allowed set, once all the sets that add, drop or swap one of its parents have been scored."""
-        while (entry := self.best(allowed))[1] not in self._explored:
-            parents = entry[1]
-            self._explored.add(parents)
-            for fewer in [*(parents ^ 1 << parent for parent in members(parents & ~self._required)), parents]:
-                self._extend(fewer)
-        return entry
+        """The best allowed set, once it gains nothing by taking another allowed parent or by dropping one."""
+        while True:
+            _, parents = entry = self.best(allowed)
+            for parent in self._helpful_to(parents):
+                if allowed >> parent & 1:
+                    self.offer(parents | 1 << parent)
+                    break
+            if self.best(allowed) is entry:
+                return entry
 
-    def offer(self, parents: int, score: float) -> None:
+    def offer(self, parents: int) -> None:
         if parents not in self._offered:
             self._offered.add(parents)
-            cost = -round(score / self._scorer.tolerance) * self._scorer.tolerance  # so that ties are exact
-            self._scorer.work += 3_000 + 30 * len(self.ranked)
+            scorer = self._scorer
+            cost = -round(scorer.score(self._child, parents) / scorer.tolerance) * scorer.tolerance  # ties are exact
             if cost < self.best(parents)[0]:
                 insort(self.ranked, (cost, parents))
                 for parent in members(parents):
                     insort(self.containing.setdefault(parent, []), (cost, parents))
+                    self._related[parent].add(self._child)
+                    self._related[self._child].add(parent)
 
-    def _extend(self, parents: int) -> None:
-        """Offer this set, and each with one more parent that scores higher, while the work limit allows."""
-        if parents not in self._extended and self._scorer.work < self._work_limit:
-            self._extended.add(parents)
+    def offer_swaps(self, parents: int) -> None:
+        """Offer the best stand-ins for each parent. A large table may have no room for both at once."""
+        for parent in members(parents & ~self._scorer.space.required[self._child]):
+            self._helpful_to(parents ^ 1 << parent)
+
+    def _helpful_to(self, parents: int) -> list[int]:
+        """The further parents that raise this set's score, best first. The best sets close to it are offered."""
+        if parents not in self._helpful:
             scorer, child = self._scorer, self._child
-            scores, own = scorer.extensions(child, parents), scorer.score(child, parents)
-            self.offer(parents, own)
-            better = np.flatnonzero(scores > own + scorer.tolerance)
-            if scorer.linear >> child & 1:
-                better = better[np.argsort(-scores[better].round(3), kind="stable")[:_MOST_OFFERED]]
-            for parent, score in zip(scorer.space.candidates[child][better].tolist(), scores[better].tolist()):
-                self.offer(parents | 1 << parent, score)
+            gains = scorer.gains(child, parents)
+            ranked = scorer.space.candidates[child][np.argsort(-gains, kind="stable")]
+            self._helpful[parents] = helpful = ranked[: np.count_nonzero(gains > 1)].tolist()
+            for near in (parents, scorer.pruned(child, parents), *(parents | 1 << p for p in helpful[:_MOST_OFFERED])):
+                self.offer(near)
+        return self._helpful[parents]
 
 
 class _Order:
     """An order of the variables, and each one's best parents in it."""
 
-    def __init__(
-        self, scorer: Scorer, parent_sets: list[_ParentSets], neighbours: list[np.ndarray], graph: Graph
-    ) -> None:
-        self._scorer, self._sets, self._neighbours = scorer, parent_sets, neighbours
-        self._positions = np.empty(len(graph), np.int32)
-        self._before = [0] * len(graph)  # for each variable, those before it; kept up to date for its neighbours
-        earlier = 0
-        for position, child in enumerate(TopologicalSorter(dict(enumerate(map(members, graph)))).static_order()):
-            parent_sets[child].offer(graph[child], scorer.score(child, graph[child]))
-            self._positions[child], self._before[child] = position, earlier
-            earlier |= 1 << child
-        self._current = [sets.explored_best(before) for sets, before in zip(parent_sets, self._before)]
+    def __init__(self, scorer: Scorer, rng: np.random.Generator) -> None:
+        self._scorer, self._rng = scorer, rng
+        # Two variables are related if one is in a parent set of the other. The order of any other two does not matter.
+        self._related: list[set[int]] = [set() for _ in range(scorer.size)]
+        self.parent_sets = [_ParentSets(scorer, child, self._related) for child in range(scorer.size)]
+        self._order = list(range(scorer.size))
+        self._places, self._before = [0] * scorer.size, [0] * scorer.size  # of each variable, and those before it
+        self._current: list[tuple[float, int]] = []
+
+    def start_from(self, graph: Graph) -> None:
+        self._rearrange(0, list(TopologicalSorter(dict(enumerate(map(members, graph)))).static_order()))
+        for sets, parents in zip(self.parent_sets, graph):
+            sets.offer(parents)
+        self._current = [sets.best(before) for sets, before in zip(self.parent_sets, self._before)]
 
     def graph(self) -> Graph:
         return [parents for _, parents in self._current]
 
-    def move(self, variable: int, temperature: float, uniform: float) -> None:
-        """A Gibbs step: draw the variable's place among its neighbours, with odds that fall exponentially with cost."""
-        positions, before, neighbours = self._positions, self._before, self._neighbours[variable]
-        theirs = positions[neighbours]
-        others, old = neighbours[theirs.argsort()].tolist(), int((theirs < positions[variable]).sum())
-        look_ahead = self._offer_reversals if self._scorer.linear >> variable & 1 else self._explore_reversals
-        look_ahead(variable, others[:old][::-1], others[old:])
+    def move(self, variable: int, temperature: float) -> None:
+        """A Gibbs step: draw its place among the related variables, with odds that fall exponentially with cost."""
+        children = sorted(other for other in self._related[variable] if self._current[other][1] >> variable & 1)
+        if len(children) > 1:
+            self._bring_forward(children[int(self._rng.random() * len(children))], variable)
+        others, old = self._related_in_order(variable)
+        self._offer_reversals(variable, others[:old][::-1], others[old:])
+        others, old = self._related_in_order(variable)
         savings = self._savings(variable, others)
-        costs = self._own_costs(variable, others) + np.cumsum([0.0, *savings])
-        odds = np.exp((costs.min() - costs) / temperature).cumsum()
-        new = int(odds.searchsorted(uniform * odds[-1], "right"))
-        if new == old:
-            return
-        for place in range(min(old, new), max(old, new)):
-            child = others[place]
-            before[child] ^= 1 << variable
-            before[variable] ^= 1 << child
-            if savings[place] or self._current[child][1] >> variable & 1:  # a parent that has a copy saves nothing
-                self._current[child] = self._sets[child].explored_best(before[child])
-        position = positions[others[new]] if new < old else positions[others[new - 1]] + 1
-        positions += positions >= position  # this leaves a gap where it was, which does no harm
-        positions[variable] = position
-        self._current[variable] = self._sets[variable].explored_best(before[variable])
+        costs = list(map(add, self._own_costs(variable, others), accumulate(savings, initial=0.0)))
+        least = min(costs)
+        odds = list(accumulate(math.exp((least - cost) / temperature) for cost in costs))
+        new = bisect(odds, self._rng.random() * odds[-1])
+        first = self._places[others[new - 1]] + (new <= old) if new else 0
+        last = self._places[others[new]] - (new >= old) if new < len(others) else len(self._order) - 1
+        self._put(variable, first + int(self._rng.random() * (last - first + 1)))
+        passed = range(min(old, new), max(old, new))
+        # A parent that has a copy saves nothing, and yet its child must give it up.
+        for child in [*(others[at] for at in passed if savings[at] or others[at] in children), variable]:
+            sets = self.parent_sets[child]
+            self._current[child] = (sets.best if temperature > _COOL else sets.explored_best)(self._before[child])
+        self._scorer.work += 40_000 + 3_000 * len(others)
 
-    def _explore_reversals(self, variable: int, earlier: list[int], later: list[int]) -> None:
-        """Find both ends' best parents for the first edge that a move either way would reverse.
+    def _related_in_order(self, variable: int) -> tuple[list[int], int]:
+        """And how many of them come before it."""
+        others = sorted(self._related[variable], key=self._places.__getitem__)
+        return others, bisect(others, self._places[variable], key=self._places.__getitem__)
 
-        Judged by the sets found so far, a reversal looks too dear, and so would never be tried.
+    def _put(self, variable: int, new: int) -> None:
+        if new < (old := self._places[variable]):
+            self._rearrange(new, [variable, *self._order[new:old]])
+        else:
+            self._rearrange(old, [*self._order[old + 1 : new + 1], variable])
+
+    def _bring_forward(self, child: int, parent: int) -> None:
+        """Leave only the child's ancestors between the two, so that the parent can pass this child before its others.
+
+        No edge changes. This is the "tuck" of Lam, Andrews and Ramsey (2022), short of the reversal itself.
         """
-        required = self._scorer.space.required
-        for others in (earlier, later):
-            allowed = self._before[variable]
-            for other in others:
-                allowed ^= 1 << other
-                if required[variable] >> other & 1 or required[other] >> variable & 1:
-                    break
-                if self._current[variable][1] >> other & 1 or self._current[other][1] >> variable & 1:
-                    self._sets[variable].explored_best(allowed)
-                    self._sets[other].explored_best(self._before[other] ^ 1 << variable)
-                    break
+        start = self._places[parent] + 1
+        between, needed = self._order[start : self._places[child] + 1], 1 << child
+        for variable in reversed(between):
+            if needed >> variable & 1:
+                needed |= self._current[variable][1]
+        self._rearrange(start, sorted(between, key=lambda variable: not needed >> variable & 1))
+
+    def _rearrange(self, start: int, variables: list[int]) -> None:
+        """Put the variables from this place onwards in a new order."""
+        earlier = self._before[self._order[start]]
+        self._order[start : start + len(variables)] = variables
+        for place, variable in enumerate(variables, start):
+            self._places[variable], self._before[variable] = place, earlier
+            earlier |= 1 << variable
+        self._scorer.work += 250 * len(variables)
 
     def _offer_reversals(self, variable: int, earlier: list[int], later: list[int]) -> None:
-        """Offer the parents that real variables need once this one has moved past them, nearest first.
+        """Offer the parents that variables need once this one has moved past them, nearest first.
 
-        A reversed edge fits as well if each end inherits the other's parents (Shachter 1986), of which some can then
-        go. That is far quicker than exploring, so a whole run of reversals can be followed.
+        Judged by the sets found so far, a reversal would look too dear ever to be tried. But a reversed edge fits as
+        well if each end inherits the other's parents (Shachter 1986), of which some can then go.
         """
-        scorer = self._scorer
         for others in (earlier, later):
             own, grown = self._current[variable][1], 0
             for other in others:
                 theirs = self._current[other][1]
                 if not (own >> other & 1 or theirs >> variable & 1):
                     continue
-                ends = 1 << variable | 1 << other
-                if (own | theirs | ends) & ~scorer.linear:
+                shared = (own | theirs) & ~(1 << variable | 1 << other)
+                grown -= own.bit_count() + theirs.bit_count()
+                own = self._scorer.pruned(variable, shared | (others is later) << other)
+                theirs = self._scorer.pruned(other, shared | (others is earlier) << variable)
+                grown += own.bit_count() + theirs.bit_count()
+                if grown > _MOST_GROWN:
                     break
-                shared, grown = (own | theirs) & ~ends, grown - own.bit_count() - theirs.bit_count()
-                own = scorer.pruned(variable, shared | (others is later) << other)
-                theirs = scorer.pruned(other, shared | (others is earlier) << variable)
-                if (grown := grown + own.bit_count() + theirs.bit_count()) > _MOST_GROWN:
-                    break
-                self._sets[variable].offer(own, scorer.score(variable, own))
-                self._sets[other].offer(theirs, scorer.score(other, theirs))
+                self.parent_sets[variable].offer(own)
+                self.parent_sets[other].offer(theirs)
 
     def _savings(self, variable: int, others: list[int]) -> list[float]:
         """What each of the others saves by coming after this variable."""
         bit, savings = 1 << variable, []
         for child in others:
-            (cost, parents), before, sets = self._current[child], self._before[child], self._sets[child]
+            (cost, parents), before, sets = self._current[child], self._before[child], self.parent_sets[child]
             if variable not in sets.containing:
                 savings.append(0.0)
             elif parents & bit:
@@ -250,15 +260,15 @@ class _Order:
                 savings.append(0.0 if before & bit else sets.saving(variable, before | bit, cost))
         return savings
 
-    def _own_costs(self, variable: int, others: list[int]) -> np.ndarray:
+    def _own_costs(self, variable: int, others: list[int]) -> list[float]:
         """The cost of its best parents at each place among the others."""
         places = dict(zip(others, range(1, len(others) + 1)))
-        costs = np.full(len(others) + 1, math.inf)
+        costs = [math.inf] * (len(others) + 1)
         barred, end = 0, len(costs)
-        for cost, parents in self._sets[variable].ranked:
+        for cost, parents in self.parent_sets[variable].ranked:
             if not parents & barred:
                 first = max(map(places.__getitem__, members(parents)), default=0)
-                costs[first:end] = cost
+                costs[first:end] = [cost] * (end - first)
                 if not first:
                     break
                 barred, end = barred | mask_of(others[first - 1 : end - 1]), first  # a dearer set must fit earlier
