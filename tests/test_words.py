@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import scipy.sparse
+from scipy.sparse import csr_array
 from scipy.special import logsumexp
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.naive_bayes import MultinomialNB
@@ -279,3 +280,12 @@ def test_the_estimator_takes_a_column_of_text():
     data = messages()
     X = np.array(data["message"], object)[:, None]
     assert BayesClassifier().fit(X, data["kind"]).predict_proba(X) == pytest.approx(reference(data, data["message"]))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.float32, np.int64])
+def test_sparse_counts_of_any_type_add_up(dtype):
+    counts = (np.random.default_rng(0).poisson(1, (2000, 3)) * 20).astype(dtype)
+    kinds = np.arange(len(counts)) % 2
+    fitted = BayesClassifier().fit(csr_array(counts), kinds)
+    expected = [counts[kinds == kind].sum(0, float).tolist() for kind in (0, 1)]
+    assert fitted.model_.network.tables["x0"].counts.tolist() == expected

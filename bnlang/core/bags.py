@@ -42,7 +42,7 @@ class Bags:
 
     counts: csr_array  # (rows, words). A row may hold a word more than once, and the entries then add
     words: tuple[str, ...]
-    keeps_unused: bool = False  # whether a word that no row has is still in the vocabulary, as in a matrix of counts
+    keeps_unused: bool = False  # whether a word that no row has stays, as in a matrix of counts. They are then sorted
 
     dtype = np.dtype(float)
 
@@ -76,9 +76,15 @@ class Bags:
         return self.counts.shape[0]
 
     def __getitem__(self, rows: Any) -> Bags:
-        if isinstance(rows, slice) and rows.indices(len(self)) == (0, len(self), 1):
-            return self
-        picked = self.counts[rows if isinstance(rows, slice) else np.atleast_1d(rows)]
+        if not isinstance(rows, slice) or rows.step is not None:
+            picked = self.counts[rows if isinstance(rows, slice) else np.atleast_1d(rows)]
+            return Bags(picked, self.words, self.keeps_unused)
+        start, stop, _ = rows.indices(len(self))
+        offsets = self.counts.indptr[start : max(start, stop) + 1]
+        entries = slice(offsets[0], offsets[-1])
+        picked = type(self.counts)((len(offsets) - 1, len(self.words)))  # scipy's own slicing would copy the entries
+        picked.data, picked.indices = self.counts.data[entries], self.counts.indices[entries]
+        picked.indptr = offsets - offsets[0]
         return Bags(picked, self.words, self.keeps_unused)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
@@ -93,7 +99,20 @@ class Bags:
 
     def summed(self, values: np.ndarray, columns: Any) -> np.ndarray:
         """For each row, the sum of its words' `values`, which are (words, columns), in the columns given for it."""
-        return (self.counts @ values)[np.arange(len(self)), columns]
+        sums = self.counts @ values
+        return sums.take(np.arange(0, sums.size, sums.shape[1]) + columns)
+
+    def totals(self, groups: np.ndarray, count: int, weights: np.ndarray | None) -> np.ndarray:
+        """(count, words): how often each word occurs in each group, given each row's group."""
+        counts, width = self.counts, len(self.words)
+        lengths = np.diff(counts.indptr)
+        places = (groups.astype(np.int32) * width).repeat(lengths)  # the limit on a table's cells keeps these in range
+        places += counts.indices
+        amounts = counts.data if weights is None else counts.data * weights.repeat(lengths)
+        amounts = amounts if amounts.itemsize == 8 else amounts.astype(float)  # narrower sums would overflow or round
+        # Making one sparse row dense adds up its entries, in half the time of `bincount`.
+        row = type(counts)((amounts, places, counts.indptr[[0, -1]]), (1, count * width))
+        return row.toarray().reshape(count, width).astype(float, copy=False)
 
     def item(self) -> Bags:
         return self

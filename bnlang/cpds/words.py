@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress, product, repeat
+from itertools import product, repeat
 from typing import Any, Self
 
 import numpy as np
@@ -134,7 +134,9 @@ class WordCounts:
         return self.values.sum(-1)
 
     def merged(self, other: WordCounts) -> WordCounts:
-        if self.words == other.words:
+        if not self.words:
+            return other
+        if self.words is other.words or self.words == other.words:
             return WordCounts(self.values + other.values, self.words)
         words = tuple(sorted({*self.words, *other.words}))
         check_table_size("a text", (*self.values.shape[:-1], len(words)))
@@ -169,17 +171,15 @@ class WordsEstimator(Estimator[WordCounts]):
         if not isinstance(bags, Bags):  # it has no column
             return self.nothing
         rows, observed = self.configurations(columns, has_missing)
-        codes, amounts, lengths = bags.counts.indices, bags.counts.data, np.diff(bags.counts.indptr)
-        words = bags.words
-        if not bags.keeps_unused and not (is_used := np.bincount(codes, minlength=len(words)) > 0).all():
-            words, codes = tuple(compress(words, is_used.tolist())), (is_used.cumsum() - 1)[codes]
         if observed is not None:
             rows, weights = rows * observed, observed * (1.0 if weights is None else weights)
-        cells = check_table_size(self.name, (*self.shape, len(words)))
-        places = (rows.astype(np.intp) * len(words)).repeat(lengths)
-        places += codes
-        values = np.bincount(places, amounts if weights is None else amounts * weights.repeat(lengths), cells)
-        return WordCounts(values.reshape(*self.shape, len(words)).astype(float, copy=False), words)
+        check_table_size(self.name, (*self.shape, len(bags.words)))
+        values, words = bags.totals(rows, self.size, weights), bags.words
+        if not bags.keeps_unused:
+            used = np.bincount(bags.counts.indices, minlength=len(words)).nonzero()[0].tolist()
+            used.sort(key=words.__getitem__)
+            values, words = values[:, used], tuple(map(words.__getitem__, used))
+        return WordCounts(values.reshape(*self.shape, len(words)), words)
 
     def held(self, confidence: float) -> WordCounts | None:
         if not isinstance(self.cpd, WordsCPD):

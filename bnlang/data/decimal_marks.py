@@ -27,8 +27,12 @@ _AMBIGUOUS = r"^[^\d.,]*[1-9]\d{{0,2}}[{0}]\d{{3}}[^\d.,]*$"
 def shown_marks(cells: Collection[str]) -> set[DecimalMark]:
     """The decimal marks of those numbers that can be read one way only. The first few with each sign are enough."""
     marks: set[DecimalMark] = set()
-    for sign in ".,":
-        for cell in set(islice((cell for cell in cells if sign in cell), 64)):
+    joined = "".join(cells)
+    has_only_points = joined.isascii() and "," not in joined
+    for sign in filter(joined.__contains__, ".,"):
+        for cell in islice((cell for cell in cells if sign in cell), 64):
+            if marks and has_only_points:
+                break
             text = without_unit(cell.strip())
             if EITHER_WAY.fullmatch(text) or not (number := plain_number(text, "")):
                 continue

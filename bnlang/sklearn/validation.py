@@ -35,10 +35,11 @@ class CountFrame:
 
     def __init__(self, matrix: Any) -> None:
         counts = csr_array(matrix)
-        if counts.nnz and not 0 <= counts.data.min() <= counts.data.max() < np.inf:
+        least = counts.data.min(initial=1)
+        if not least >= 0 or (counts.dtype.kind == "f" and counts.data.max(initial=0) == np.inf):
             cause = "Negative values in data, NaN or inf: a sparse X holds counts"
             raise DataError(cause, "for measurements, give X.toarray()")
-        if not counts.data.all():  # a stored 0 times the log of 0 would be NaN
+        if not least:  # a stored 0 times the log of 0 would be NaN
             counts = counts.copy()
             counts.eliminate_zeros()
         self._bags, self.shape = Bags(counts, _words(counts.shape[1]), keeps_unused=True), (counts.shape[0], 1)

@@ -30,8 +30,7 @@ class TotalsCheck:
     def __init__(self, head: Sequence[Record], width: int) -> None:
         self.head = [row.cells for row in head if len(row.cells) >= width]
         samples = list(zip(*self.head[:20]))[:width]
-        numbers = set(filter(is_number, set().union(*samples)))
-        self.summed = [at for at, sample in enumerate(samples) if not numbers.isdisjoint(sample)]
+        self.summed = [at for at, sample in enumerate(samples) if any(map(is_number, set(sample)))]
         self.texts = sorted(set(range(len(samples))) - set(self.summed))[:3]
         self.labelled = sorted({0, *self.texts}) if self.summed else []  # the columns in which to look for a label
 
