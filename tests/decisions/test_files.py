@@ -70,3 +70,10 @@ def test_writing_adds_arrows_for_what_is_remembered(tmp_path):
     assert bnlang.load(tmp_path / "out.net").parents("walk") == ("pack", "rain")
     with pytest.raises(BnError, match="BIF cannot hold decisions and utilities: pack, walk, dry"):
         model.save(tmp_path / "out.bif")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_weighted_utility_that_overflows_is_refused(tmp_path):
+    (tmp_path / "trip.xdsl").write_text(XDSL.replace("-30", "1e308"))
+    with pytest.raises(BnError, match="not a finite number"):
+        bnlang.load(tmp_path / "trip.xdsl")

@@ -192,7 +192,8 @@ class Importer:
         *parents, name = (variable.name for variable in family)
         if not isinstance(decoded, RawCPT):
             raise CPTError("has no numbers, and a utility cannot be learned", at, "fill it in")
-        values = np.reshape(decoded.numbers, shape(family[:-1])) * self.weights.get(name, 1.0) + 0.0
+        with np.errstate(over="ignore", invalid="ignore"):
+            values = np.reshape(decoded.numbers, shape(family[:-1])) * self.weights.get(name, 1.0) + 0.0
         if not np.isfinite(values).all():
             raise CPTError("has a utility that is not a finite number", at)
         self._variables[name], cpd = utility_table(name, parents, values)
