@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.sparse import eye_array
 from scipy.special import expit, softmax
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
@@ -11,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import bnlang
-from bnlang.learning.structure.auto.tree_tables import TreeNode, fit_tables
+from bnlang.learning.structure.auto import tree_tables
+from bnlang.learning.structure.auto.log_odds import LogOdds
 from tests.structure.drawn import edges, flipped, skeleton
 
 
@@ -30,18 +32,42 @@ def loss(model, x, y):
     return log_loss(y, model.predict_proba(table(x, y), "y"))
 
 
-def test_the_tables_give_the_log_odds_on_whole_rows():
+def test_the_tables_give_the_log_odds_on_whole_rows_if_the_effects_may_not_move(monkeypatch):
+    monkeypatch.setattr(tree_tables, "_EFFECT_PRECISION", 1e12)
     rng = np.random.default_rng(0)
     shapes, parents = [(1, 3, 4), (3, 2, 4), (3, 3, 4), (2, 2, 4)], [None, 0, 0, 1]
     counts = [10 * rng.dirichlet(np.ones(shape[0] * shape[1]), 4).T.reshape(shape) for shape in shapes]
-    nodes = [TreeNode(parent, rng.normal(size=one.shape), one, one.sum(0)) for parent, one in zip(parents, counts)]
+    nodes = [
+        tree_tables.TreeNode(parent, rng.normal(size=one.shape), one, one.sum(0), eye_array(1, one[..., 0].size))
+        for parent, one in zip(parents, counts)
+    ]
     intercepts = rng.normal(size=4)
-    joints = fit_tables(nodes, intercepts)
+    log_odds = LogOdds(intercepts, [], np.full((4, 1), -np.log(4)), np.zeros(0))
+    joints = tree_tables.fit_tables(nodes, log_odds, np.ones(1))
     for row in product(range(3), range(2), range(3), range(2)):
         cells = [(0 if parent is None else row[parent], state) for parent, state in zip(parents, row)]
         found = joints[0].sum((0, 1)) * np.prod([one[at] / one[at[0]].sum(0) for one, at in zip(joints, cells)], 0)
         expected = softmax(intercepts + sum(node.effects[at] for node, at in zip(nodes, cells)))
         assert found / found.sum() == pytest.approx(expected)
+
+
+def test_faint_interactions_do_not_crowd_out_strong_dependences():
+    """A survey: each of three attitudes is asked about twice, and all act a little differently in each region."""
+    rng, rows = np.random.default_rng(0), 30_000
+    region, attitudes = rng.integers(4, size=rows), rng.normal(size=(3, rows))
+    answers = {
+        f"{name}{time}": np.digitize(attitude + 0.4 * rng.normal(size=rows), [-1, 0, 1])
+        for name, attitude in zip("abc", attitudes)
+        for time in (1, 2)
+    }
+    faint = 0.12 * (region - 1.5) * (sum(answers.values()) - 9)
+    y = rng.random(rows) < expit(attitudes.sum(0) + faint)
+    model = bnlang.discover({**answers, "region": region, "y": y}, target="y")
+    assert {frozenset((f"{name}1", f"{name}2")) for name in "abc"} <= set(map(frozenset, model.to_networkx().edges))
+    for name in "abc":
+        given = {column: answers[column] for column in (f"{name}1", f"{name}2")}
+        alike = (given[f"{name}1"] == 3) & (given[f"{name}2"] == 3)
+        assert model.predict_proba(given, "y")[alike, 1] == pytest.approx(y[alike].mean(), abs=0.03)
 
 
 @pytest.mark.parametrize("name", ["iris", "wine"])

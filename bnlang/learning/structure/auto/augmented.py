@@ -16,8 +16,10 @@ from bnlang.learning.structure.auto.tree_tables import TreeNode, fit_tables
 from bnlang.learning.structure.chow_liu import arborescence
 from bnlang.learning.structure.constraints import Constraints
 
-# In the spanning tree a required edge outweighs any interaction, and an interaction outweighs any dependence.
-_REQUIRED, _INTERACTING = 2.0**44, 2.0**30
+_REQUIRED, _MOST_GAIN = 2.0**44, 2.0**36  # in the spanning tree, a required edge outweighs all the others
+# Nats of dependence that one standard deviation of an interaction is worth. In a large table faint interactions are
+# significant, and a tree of those would leave out the strong dependences that partial rows need.
+_INTERACTING = 30
 _OVERSTATED = 0.8  # a feature overlaps with others if, beside them, it keeps under this share of its effect alone
 _POOLED_WEIGHT = 0.3  # of a dependence that the class explains, beside one that it does not
 _LEAST_GAIN = 2.0  # nats of held-out loss that the regression must gain over the prior, or it selects no feature
@@ -52,8 +54,8 @@ class Augmented(NamedTuple):
         shares = np.array([one.share_kept(effects) for one, effects in zip(offered, log_odds.effects)])
         pooled = _POOLED_WEIGHT * dependence.clip(0) * (np.minimum.outer(shares, shares) < _OVERSTATED)
         gains = (within_classes.clip(0) + pooled)[np.ix_(kept, kept)].round(2)  # rounded, so that machines agree
-        gains += _INTERACTING * scores.round(1).clip(0, 100)
-        parents = _tree(features, gains.clip(0, 101 * _INTERACTING), constraints)
+        gains += _INTERACTING * scores.round(1)
+        parents = _tree(features, gains.clip(0, _MOST_GAIN), constraints)
         pairs = [(parent, child) for child, parent in parents.items() if scores[parent, child]]
         # Fit again only if the terms have changed: cross-validation cannot see that the kept features were selected.
         log_odds = log_odds._replace(effects=[log_odds.effects[at] for at in kept])
@@ -65,8 +67,8 @@ class Augmented(NamedTuple):
     def tables(self, labels: Labels, target: Variable, classes: np.ndarray, prior: Prior) -> dict[str, TabularCPD]:
         """Rows of `dirichlet` counts. A state of the target that is not among the `classes` gets their mean."""
         totals, tables = labels.totals + prior.pseudocount(len(target.states)), {}
-        nodes = [self._node(index, totals) for index in range(len(self.features))]
-        for feature, node, joint in zip(self.features, nodes, fit_tables(nodes, self.log_odds.intercepts)):
+        nodes = [self._node(index, totals, labels.folds >= 0) for index in range(len(self.features))]
+        for feature, node, joint in zip(self.features, nodes, fit_tables(nodes, self.log_odds, labels.tested.weights)):
             joint = np.maximum(joint, 1e-100)
             counts = np.repeat(joint.sum(-1)[None], len(target.states), 0)
             counts[classes] = np.moveaxis(joint / joint.sum((0, 1)) * totals, -1, 0)
@@ -75,15 +77,16 @@ class Augmented(NamedTuple):
             tables[feature.name] = TabularCPD((feature.name,), parents, values, counted=True, dirichlet=True)
         return tables
 
-    def _node(self, index: int, totals: np.ndarray) -> TreeNode:
+    def _node(self, index: int, totals: np.ndarray, is_tested: np.ndarray) -> TreeNode:
         """Each row of counts gains one case, and is scaled up for the rows in which a cell is missing."""
         feature, parent, effects = self.features[index], self.parents.get(index), self.log_odds.effects
         own = feature.counts + (feature.counts.sum(1, keepdims=True) + 1) / (feature.counts.sum() + feature.size)
-        counts = feature.counts_with(None if parent is None else self.features[parent]) + own / own.sum()
+        above = None if parent is None else self.features[parent]
+        counts, cells = feature.counts_with(above) + own / own.sum(), feature.indicators_with(above)[is_tested]
         effect = np.broadcast_to(effects[index], counts.shape)
         if parent is not None and (parent, index) in self.pairs:
             effect = effect + effects[len(self.features) + self.pairs.index((parent, index))].reshape(counts.shape)
-        return TreeNode(parent, effect, counts * totals / counts.sum((0, 1)), own * totals / own.sum(0))
+        return TreeNode(parent, effect, counts * totals / counts.sum((0, 1)), own * totals / own.sum(0), cells)
 
 
 def _tree(features: Sequence[Feature], gains: np.ndarray, constraints: Constraints) -> dict[int, int]:

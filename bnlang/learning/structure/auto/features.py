@@ -97,6 +97,13 @@ class Feature:
         """(rows, states), with no entry for a missing cell."""
         return _indicators(self.codes, self.size)
 
+    def indicators_with(self, parent: Feature | None) -> sparse.csr_array:
+        """(rows, the parent's states times its own), with no entry for a row that lacks either."""
+        if parent is None:
+            return self.indicators
+        cells = np.where((parent.codes < 0) | (self.codes < 0), -1, parent.codes * self.size + self.codes)
+        return _indicators(cells, parent.size * self.size)
+
     def predictor(self, stand_in: Feature | None) -> Predictor:
         """A missing cell gets the states' probabilities given `stand_in`, another feature (regression calibration)."""
         states = self.indicators
@@ -113,8 +120,7 @@ class Feature:
 
 
 def pair_predictor(one: Feature, other: Feature) -> Predictor:
-    cells = np.where((one.codes < 0) | (other.codes < 0), -1, one.codes * other.size + other.codes)
-    return Predictor(_indicators(cells, one.size * other.size), [np.kron(one.contrasts, other.contrasts)])
+    return Predictor(other.indicators_with(one), [np.kron(one.contrasts, other.contrasts)])
 
 
 def dependences(features: Sequence[Feature], labels: Labels) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,11 @@
-"""Tables for a tree-augmented naive Bayes whose posterior on whole rows is a given additive model.
+"""Tables for a tree-augmented naive Bayes that follows an additive model on whole rows, and the counts on one feature.
 
 Let P(y, x) be proportional to exp(effects(x, y) + shared(x)), where `shared` has a term for each edge of the tree.
 It cancels from P(y | x), so it is free to fit the data: each feature's counts with the class, and, as far as those
-allow, with its parent. The product is a tree in each class, so it has ordinary tables and exact, quick inference.
+allow, with its parent. The effects may move too, at the price of what whole rows lose by it. That price is low between
+features that say the same thing, one of which a regression would leave with no effect at all.
+
+The product is a tree in each class, so it has ordinary tables and exact, quick inference.
 """
 
 from __future__ import annotations
@@ -13,10 +16,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import helmert
 from scipy.optimize import minimize
 
-_PAIR_WEIGHT = 0.02  # of the tree's own likelihood, beside that of each feature with the class
-_PRECISION = 0.03  # of a prior on how far each shared term moves from its start
+from bnlang.learning.structure.auto.log_odds import LogOdds, log_softmax
+
+# The weights of the aims, beside the likelihood of each feature with the class.
+_WHOLE_ROW_WEIGHT, _PAIR_WEIGHT = 4.0, 0.04
+_SHARED_PRECISION, _EFFECT_PRECISION = 0.03, 15.0  # of the priors on how far each term moves from its start
 _ITERATIONS = 250
 
 
@@ -27,6 +34,7 @@ class TreeNode(NamedTuple):
     effects: np.ndarray
     counts: np.ndarray
     own_counts: np.ndarray  # (states, classes), which also has the rows that lack the parent
+    cells: sparse.csr_array  # (held-out rows, the parent's states times the feature's): each row's, if it has both
 
 
 class _Level(NamedTuple):
@@ -94,35 +102,42 @@ class _Tree:
         return found, normaliser
 
 
-def fit_tables(nodes: Sequence[TreeNode], intercepts: np.ndarray) -> list[np.ndarray]:
-    """Each node's joint distribution with its parent and the class."""
-    tree, classes = _Tree(nodes), len(intercepts)
-    effects = np.concatenate([nodes[index].effects.reshape(-1, classes) for index in tree.order])
-    counts = np.concatenate([nodes[index].counts.reshape(-1, classes) for index in tree.order])
+def fit_tables(nodes: Sequence[TreeNode], log_odds: LogOdds, weights: np.ndarray) -> list[np.ndarray]:
+    """Each node's joint distribution with its parent and the class. `weights` are those of the held-out rows."""
+    tree, intercepts, held_out = _Tree(nodes), log_odds.intercepts, log_odds.held_out
+    ordered, classes = [nodes[index] for index in tree.order], len(intercepts)
+    effects = np.concatenate([node.effects.reshape(-1, classes) for node in ordered])
+    counts = np.concatenate([node.counts.reshape(-1, classes) for node in ordered])
+    cells = sparse.hstack([node.cells for node in ordered], "csr")
     own = np.concatenate([np.zeros((1, classes)), *(node.own_counts for node in nodes)])
-    totals, pooled = nodes[0].own_counts.sum(0), counts.sum(1)
-    rows = (nodes[index].counts.sum(-1) for index in tree.order)
-    start = np.concatenate([np.log(one / one.sum(1, keepdims=True)).ravel() for one in rows])
-    start -= (effects * counts).sum(1) / pooled
-    units = (pooled * 0.3 + 1) ** -0.5
+    total, pooled = nodes[0].own_counts.sum(), counts.sum(1, keepdims=True)
+    rows = (node.counts.sum(-1) for node in ordered)
+    shared = np.concatenate([np.log(one / one.sum(1, keepdims=True)).reshape(-1, 1) for one in rows])
+    start = effects + shared - (effects * counts).sum(1, keepdims=True) / pooled
+    # A cell's first shift is of its shared term, and the others are of its effects.
+    contrasts, precisions = helmert(classes), np.append(_SHARED_PRECISION, np.full(classes - 1, _EFFECT_PRECISION))
+    basis, units = np.vstack([np.ones(classes), contrasts]), (pooled * 0.3 + 1 + precisions) ** -0.5
+    weights = _WHOLE_ROW_WEIGHT * total * weights / weights.sum()
+    aims = np.exp(held_out) * weights
 
     def objective(scaled: np.ndarray) -> tuple[float, np.ndarray]:
-        shift = scaled * units
-        logs = effects + (start + shift)[:, None]
+        shifts = scaled.reshape(units.shape) * units
+        logs, pull = start + shifts @ basis, precisions * shifts
         joint, normaliser = tree.marginals(logs, intercepts)
-        singles = tree.into_states @ joint + 0.01 / totals.sum()
-        value = np.vdot(own, np.log(singles / (own + 1e-30) * totals.sum())) + _PAIR_WEIGHT * (
-            pooled @ shift - totals.sum() * normaliser
-        )
+        singles = tree.into_states @ joint + 0.01 / total
+        whole = log_softmax(held_out + contrasts.T @ (cells @ shifts[:, 1:]).T)
+        value = np.vdot(own, np.log(singles / (own + 1e-30) * total)) + np.vdot(aims, whole - held_out)
+        value += _PAIR_WEIGHT * (np.vdot(counts, logs - start) - total * normaliser)
         # The marginals' Jacobian is symmetric, so a gradient through them is a nudge along it (Domke 2010).
-        direction = (own / singles - totals.sum())[tree.states]
+        direction = (own / singles - total)[tree.states]
         nudge = 1e-6 / (abs(direction).max() + 1e-30)
-        through = (tree.marginals(logs + nudge * direction, intercepts)[0] - joint).sum(1) / nudge
-        gradient = through + _PAIR_WEIGHT * (pooled - totals.sum() * joint.sum(1))
-        return _PRECISION * shift @ shift / 2 - value, (_PRECISION * shift - gradient) * units
+        through = (tree.marginals(logs + nudge * direction, intercepts)[0] - joint) / nudge
+        gradient = (through + _PAIR_WEIGHT * (counts - total * joint)) @ basis.T
+        gradient[:, 1:] += cells.T @ (contrasts @ (aims - np.exp(whole) * weights)).T
+        return np.vdot(pull, shifts) / 2 - value, ((pull - gradient) * units).ravel()
 
     options = {"maxiter": _ITERATIONS, "gtol": 0.01, "ftol": 1e-9}
-    found = minimize(objective, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options)
-    joint, _ = tree.marginals(effects + (start + found.x * units)[:, None], intercepts)
-    parts = dict(zip(tree.order, np.split(joint, np.cumsum([nodes[at].effects[..., 0].size for at in tree.order]))))
+    found = minimize(objective, np.zeros(units.size), jac=True, method="L-BFGS-B", options=options)
+    joint, _ = tree.marginals(start + found.x.reshape(units.shape) * units @ basis, intercepts)
+    parts = dict(zip(tree.order, np.split(joint, np.cumsum([node.cells.shape[1] for node in ordered]))))
     return [parts[index].reshape(node.effects.shape) for index, node in enumerate(nodes)]
