@@ -87,3 +87,15 @@ def test_a_defined_state_needs_no_column(method):
     data = {"a": a, "b": b, "y": flipped(rng, a ^ b, 0.1)}
     found = bnlang.discover(data, start=start, method=method, target="y")
     assert set(found.parents("x")) == {"a", "b"} and (method != "search" or "xy" in edges(found))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_rows_are_not_split_into_lines_that_fit_them_exactly(seed):
+    rng = np.random.default_rng(seed)
+    size = rng.normal(size=2000)
+    data = {f"x{at}": size + 0.5 * rng.normal(size=len(size)) for at in range(8)}
+    start = bnlang.loads(f"var {', '.join(data)} in real")
+    data |= {f"kind{at}": rng.choice(list("abc"), len(size)) for at in range(8)}
+    found = bnlang.discover({name: column[:24] for name, column in data.items()}, start=start)
+    scores = found.score({name: column[24:] for name, column in data.items()})["log_likelihood"].to_numpy()
+    assert scores.mean() > -20  # the true model has -16.3

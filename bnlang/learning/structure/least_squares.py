@@ -26,7 +26,8 @@ class Fits(NamedTuple):
     """A family's maximum likelihood with each candidate. The arrays are (candidates,)."""
 
     log_likelihood: np.ndarray
-    pooled_log_likelihood: np.ndarray  # with one variance for all configurations
+    corrected: np.ndarray  # less what a regression on few cases gains by chance
+    pooled: np.ndarray  # and the same with one variance for all configurations
     coefficients: np.ndarray  # how many it fits
     variances: np.ndarray
     kurtosis: float  # of the child, whatever its parents. A normal has 3
@@ -162,13 +163,18 @@ class BatchRegression:
         """Each candidate has `lengths` of the scatters, out of `counts` configurations. The rules are learning's."""
         overall, kurtosis = self._shape(child)
         squares, starts, floor = residual_squares(scatter), lengths.cumsum() - lengths, VARIANCE_FLOOR * overall
-        variances = np.where(n < regressors.repeat(lengths) + 2, overall, np.maximum(squares / n, floor))
-        log_likelihood = np.add.reduceat(squares / variances + n * np.log(math.tau * variances), starts) / -2
-        coefficients, pooled = counts * (regressors + 1), np.add.reduceat(squares, starts) / self.total
-        pooled = np.where(self.total > 2 * coefficients, np.maximum(pooled, floor), overall)
-        pooled = self.total * (1 + np.log(math.tau * pooled)) / -2
+        slopes, coefficients = regressors.repeat(lengths), counts * (regressors + 1)
+        pooled = np.maximum(np.add.reduceat(squares, starts) / self.total, floor)
+        variances = np.empty((2, len(n)))
+        variances[0] = np.where(n < slopes + 2, overall, np.maximum(squares / n, floor))
+        variances[1] = np.where(self.total > 2 * coefficients, pooled, overall).repeat(lengths)
+        logs = (squares / variances + n * np.log(math.tau * variances)) / -2
+        # Hurvich and Tsai's (1989) correction, but to no less than the child's own mean and variance would give.
+        chance = (slopes + 2) * (slopes + 3) / np.maximum(n - slopes - 3, 1e-9)
+        corrected = np.maximum(logs - chance, np.minimum(logs, n * ((1 + math.log(math.tau * overall)) / -2)))
+        separate, shared = np.add.reduceat(corrected, starts, 1)
         work += 150_000 + scatter.shape[-1] * (20_000 + 2 * scatter.size)
-        return Fits(log_likelihood, pooled, coefficients, counts, kurtosis, work)
+        return Fits(np.add.reduceat(logs[0], starts), separate, shared, coefficients, counts, kurtosis, work)
 
     def _shape(self, child: int) -> tuple[float, float]:
         """Its variance and its kurtosis."""

@@ -243,7 +243,7 @@ def robust_regression(fitted: Fits, penalty: float) -> np.ndarray:
     parameters, as in Takeuchi's information criterion.
     """
     further_variances = (fitted.variances - 1) * max((fitted.kurtosis - 1) / 2, 1)
-    best = np.maximum(fitted.pooled_log_likelihood, fitted.log_likelihood - penalty * further_variances)
+    best = np.maximum(fitted.pooled, fitted.corrected - penalty * further_variances)
     return best - penalty * (fitted.coefficients + 1)
 
 
