@@ -238,7 +238,7 @@ def _surprises(engine: Engine, columns: Columns, count: int) -> np.ndarray:
             continue
 
         def of_states(rows: np.ndarray, chances: np.ndarray, column: np.ndarray = column) -> np.ndarray:
-            return np.log(np.maximum.reduce([*chances.T]) / chances[np.arange(len(rows)), column[rows]])
+            return np.log(np.maximum.reduce([*chances.T])) - np.log(chances[np.arange(len(rows)), column[rows]])
 
         def of_mixture(rows: np.ndarray, mixture: Mixture, column: np.ndarray = column) -> np.ndarray:
             logs = mixture.log_density(column[rows]) + np.log(mixture.sd * math.sqrt(math.tau))

@@ -85,3 +85,13 @@ def test_two_parents_that_tell_only_together(rule):
         data["x4"] = data["x1"] + 0.03 * data["x4"]
     signal = 2 * (data["x1"] ^ data["x4"]) if rule == "parity" else 50 * (data["x4"] - data["x1"])
     assert {"x1", "x4"} <= set(bnlang.discover(data | {"y": signal + rng.normal(size=600)}, target="y").parents("y"))
+
+
+def test_rare_states_of_the_features_do_not_move_the_mean():
+    rng = np.random.default_rng(0)
+    size = rng.normal(size=400)
+    rooms = {f"rooms{at}": np.digitize(size + 0.4 * rng.normal(size=400), [0, 1, 1.5, 2]) for at in range(6)}
+    price = sum(rooms.values()) + rng.normal(size=400)
+    model = bnlang.discover({**rooms, "price": price}, target="price")
+    assert model.posterior("price").mean == pytest.approx(price.mean(), abs=0.02 * price.std())
+    assert "prior laplace 2" in bnlang.discover({**rooms, "price": price}, target="price", alpha=2).dumps()

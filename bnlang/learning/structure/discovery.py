@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.core import Kind, Network, Variable
+from bnlang.core import Kind, Network, Prior, Variable
 from bnlang.core.labels import name_text
 from bnlang.data import Source, discover_schema
 from bnlang.errors import BnError, DataError, Place, clipped, listing
@@ -102,6 +102,9 @@ def _predictor(
 
     target, whole, network = str(search.target), network, network.without(network.texts)
     is_real = network.variables[target].is_real
+    if is_real and network.prior == Prior() and not settings.update:
+        # A case added to each cell of the features' sparse tables would draw the target's mean towards rare states.
+        whole, network = (replace(one, prior=Prior("bdeu")) for one in (whole, network))
     read = partial(_read, source=source, search=search, settings=settings, rng=rng)
     network, sample, remarks = blanks.with_telling_blanks(network, target, constraints, read)
 
