@@ -78,7 +78,8 @@ class Dataset:
             raise self.selection.no_column(lacking[0], others, mend)
 
     def batches(self, label: str = "reading") -> Iterator[Batch]:
-        chunk = self.selection.single_chunk()
+        # A single chunk of one row holds bare values, which the masks of experiments cannot read.
+        chunk = None if self.experiments else self.selection.single_chunk()
         return iter([self.encode(chunk)]) if chunk else self.map(lambda batch: batch, label)
 
     def map(self, function: Callable[[Batch], Result], label: str = "reading") -> Iterator[Result]:

@@ -69,3 +69,8 @@ def test_a_model_with_time_refuses_it():
     model = bnlang.loads("var x[0..] in {0, 1}\nx[t-1] -> x[t]")
     with pytest.raises(bnlang.BnError, match="with time"):
         model.learn({"time": [0, 1], "x": [0, 1], "set": ["", "x"]}, time="time", intervened="set")
+
+
+def test_a_lone_row_may_be_an_experiment():
+    model = bnlang.loads("var a, b in {0, 1}\na -> b").learn({"a": [1], "b": [1], "set": ["b"]}, intervened="set")
+    assert model.probability({"a": 1}).value == pytest.approx(2 / 3) and chance(model, "b", "a") == pytest.approx(0.5)
