@@ -1,6 +1,7 @@
 """What a model took from data beyond its tables' numbers, and with which options, so that a split can repeat it.
 
 A saved file ends with this record as `#=` comments: a line for each field that is set, with its value in JSON.
+A long list takes several lines, each with the field's name.
 """
 
 from __future__ import annotations
@@ -8,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 TITLE = "#= How this model was learned, for `evaluate` to repeat in each split:"
 
 _BY_VARIABLE = ("inferred", "bins", "cuts", "hidden")
+_LIST_WIDTH = 80
 _MOST_OVERSTATED = 0.15  # up to this share, a 95% interval from the counts alone still covers 93% of the time
 _RECORD = re.compile(rf"{re.escape(TITLE)}[ \t]*((?:\r?\n[ \t]*#=[^\r\n]*)*)(?:\r?\n)?")
 # Release 0.1 wrote no record, but its heading and its notes on edges tell a part of one.
@@ -124,7 +126,8 @@ class Provenance:
 
     def stamped(self, text: str, network: Network) -> str:
         """A model's text with this record in place of any earlier one, or else at its end."""
-        lines = [f"#=   {key}: {_json(value)}" for key, value in vars(self._by_plate(network)).items() if value]
+        fields = vars(self._by_plate(network)).items()
+        lines = [f"#=   {key}: {_json(part)}" for key, value in fields if value for part in _by_line(value)]
         newline = "\r\n" if "\r\n" in text else "\n"
         record = newline.join([TITLE, *lines, ""]) if lines else ""
         if old := _RECORD.search(text):
@@ -145,16 +148,20 @@ class Provenance:
 
     @classmethod
     def read(cls, text: str, file: str, network: Network) -> Provenance:
-        record, fields = _RECORD.search(text), {}
+        record, fields = _RECORD.search(text), dict[str, Any]()
         for line in re.split(r"\r?\n", record[1])[1:] if record else ():
             key, _, value = line.strip().removeprefix("#=").strip().partition(":")
             try:
-                fields[key] = json.loads(value)
+                part = json.loads(value)
             except (ValueError, RecursionError):
-                fields[key] = None
-            if not _is_valid(key, fields[key]):
+                part = None
+            if not _is_valid(key, part):
                 cause = f"the record of how this model was learned has a line that cannot be read: {clipped(line)}"
                 raise BnError(cause, "restore the line, or delete it", Place(file))
+            if isinstance(part, list):
+                fields.setdefault(key, []).extend(part)
+            else:
+                fields[key] = part
         for key in fields.keys() & _BY_VARIABLE:
             names = [(member, name) for name in fields[key] for member in _covered(network, name)]
             fields[key] = _renamed(fields[key], names)
@@ -178,6 +185,20 @@ class Provenance:
         inferred = [name for name in start if network.variables[name].kind is Kind.BINS]
         discover = {key: value for key, value in options.items() if value}
         return cls(discover, start=start, start_tables=fixed, inferred=inferred)
+
+
+def _by_line(value: object) -> Iterator[object]:
+    """A list in parts that each fit a line, and any other value whole."""
+    if not isinstance(value, list):
+        yield value
+        return
+    start = width = 0
+    for at, one in enumerate(value):
+        width += (own := len(_json(one)) + 2)
+        if width > _LIST_WIDTH and at > start:
+            yield value[start:at]
+            start, width = at, own
+    yield value[start:]
 
 
 def _renamed(entries: Any, names: Iterable[tuple[str, str]]) -> Any:

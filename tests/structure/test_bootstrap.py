@@ -39,3 +39,10 @@ def test_a_faint_link_is_unsure_and_is_drawn_thinner_after_saving(tmp_path):
 def test_a_wrong_bootstrap_is_refused(options):
     with pytest.raises(bnlang.BnError, match="bootstrap"):
         bnlang.discover(weather(100), **options)
+
+
+def test_the_record_of_many_links_has_short_lines():
+    found = bnlang.discover(weather(200), method="tree", bootstrap=7)
+    lines = [line for line in found.dumps().splitlines() if line.startswith("#=   confidence: ")]
+    assert len(lines) > 1 and max(map(len, lines)) <= 100
+    assert bnlang.loads(found.dumps()).confidence == found.confidence
