@@ -39,6 +39,7 @@ class Source:
         self.profiles: dict[Any, Any] = {}  # a cache of `profile_columns`, which the folds of a split share
         self.weight_totals: dict[str, WeightTotals] = {}  # by column, over all of the data of which this may be a part
         self.overstated: dict[str, float] = {}  # set by learning, for `Provenance.overstated`
+        self.left_out: set[str] = set()  # the columns that a note has already named as left out
 
     @property
     def name(self) -> str:

@@ -274,7 +274,8 @@ def _note_data(dataset: Dataset, summary: Summary) -> None:
     notes.info("rows used: %s", f"{summary.rows:,}{weighted}")
     if summary.missing:
         notes.info("%s", describe_missing(summary.missing))
-    if unused := [column for column in dataset.unused if column and column not in dataset.selection.source.keys]:
+    explained = {"", *dataset.selection.source.keys, *dataset.selection.source.left_out}
+    if unused := [column for column in dataset.unused if column not in explained]:
         notes.info("columns not used: %s", listing(unused))
 
 

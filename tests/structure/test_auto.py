@@ -291,3 +291,42 @@ def test_an_edited_model_is_learned_with_its_own_edges():
     text = bnlang.discover(data, target="y").dumps()
     edited = bnlang.loads("var extra in {0, 1}\nx0 -> extra\n" + text)
     assert edited.learn(data | {"extra": x[:, 0] > 0}).network.parents == edited.network.parents
+
+
+def measurements(seed, classes, rows, width):
+    """Normal columns with a common cause, which is louder than the class."""
+    rng, y = np.random.default_rng(seed), np.arange(rows) % classes
+    means = rng.normal(size=(classes, width)) * 3 / width**0.5
+    return means[y] + rng.normal(size=(rows, width)) + 2 * rng.normal(size=(rows, 1)), y
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_faint_columns_that_cancel_a_common_cause_are_kept(seed):
+    x, y = measurements(seed, 3, 360, 20)
+    found = bnlang.discover(table(x[:90], y[:90]), target="y")
+    assert found.evaluate(table(x[90:], y[90:]), "y").log_loss < 0.45  # guessing has 1.1, and a logistic fit 0.25
+
+
+def test_learning_again_shrinks_a_joint_normal_again():
+    x, y = measurements(0, 20, 2000, 6)
+    first, rest = table(x[:500], y[:500]), table(x[500:], y[500:])
+    model = bnlang.loads(bnlang.discover(first, target="y").dumps())
+    again = model.learn(first)
+    assert "P(x0, x1" in model.dumps() and edges(again) == edges(model)
+    assert again.evaluate(rest, "y").log_loss == pytest.approx(model.evaluate(rest, "y").log_loss, abs=0.02)
+
+
+def test_many_classes_of_a_few_cases_get_no_variances_of_their_own():
+    rng, y = np.random.default_rng(0), np.arange(720) % 60
+    x = rng.normal(size=(720, 6)) + 2 * rng.normal(size=(60, 6))[y]
+    found = bnlang.discover(table(x[:180], y[:180]), target="y")
+    assert found.evaluate(table(x[180:], y[180:]), "y").log_loss < 3.2  # guessing has 4.1, and normals 33
+
+
+def test_each_note_is_given_once(caplog):
+    x, y = measurements(0, 2, 200, 2)
+    data = {**table(x, y), "id": np.arange(200), "same": np.ones(200)}
+    with caplog.at_level("INFO", "bnlang"):
+        bnlang.discover(data, target="y", start=bnlang.loads("var x0 in real"))
+    notes = [note.split(" (")[0] for note in caplog.messages if note.startswith(("columns", "rows"))]
+    assert notes == ["columns left out: id", "rows used: 200", "columns not used: same"]

@@ -103,6 +103,7 @@ def discover_schema(
     left_out |= {f"column {at + 1}": "it has no name" for at, column in enumerate(reader.columns) if not column}
     if left_out and not source.is_split:
         notes.info("columns left out: %s", listing([f"{name} ({reason})" for name, reason in left_out.items()]))
+        source.left_out.update(left_out)
     return Schema(complete, left_out, target)
 
 

@@ -25,7 +25,7 @@ _ARROW, _COMMA = re.compile("[-－][>＞]"), re.compile("[,，、]")  # a Chines
 
 class Constraints:
     def __init__(self, start: Network, search: Search, columns: Collection[str], updating: bool) -> None:
-        self.start, self._limit = start, search.max_parents
+        self.start, self.updating, self._limit = start, updating, search.max_parents
         self.max_parents = MAX_PARENTS if search.max_parents is None else min(int(search.max_parents), MAX_PARENTS)
         self._forbidden = {edge for given in search.forbid for edge in _edges(given, columns)}
         joint = joint_members(start)

@@ -11,7 +11,7 @@ import numpy as np
 from bnlang.core import Prior, Variable
 from bnlang.cpds import TabularCPD
 from bnlang.learning.structure.auto.features import Feature, dependences, interactions, pair_predictor
-from bnlang.learning.structure.auto.log_odds import Labels, LogOdds, fit_log_odds
+from bnlang.learning.structure.auto.log_odds import Labels, LogOdds, Predictor, fit_log_odds, log_softmax
 from bnlang.learning.structure.auto.tree_tables import TreeNode, fit_tables
 from bnlang.learning.structure.chow_liu import arborescence
 from bnlang.learning.structure.constraints import Constraints
@@ -23,6 +23,7 @@ _INTERACTING = 30
 _OVERSTATED = 0.8  # a feature overlaps with others if, beside them, it keeps under this share of its effect alone
 _POOLED_WEIGHT = 0.3  # of a dependence that the class explains, beside one that it does not
 _LEAST_GAIN = 2.0  # nats of held-out loss that the regression must gain over the prior, or it selects no feature
+_MOST_LOST = 0.05  # nats for each case, that leaving features out may cost
 
 
 class Augmented(NamedTuple):
@@ -49,6 +50,7 @@ class Augmented(NamedTuple):
         helps = tested.losses(prior.held_out - log_odds.held_out).sum() > _LEAST_GAIN
         is_useful = helps & (log_odds.evidence > 0) | scores.any(0)
         kept = [at for at, one in enumerate(offered) if is_useful[at] or one.name in needed]
+        kept = _with_offsetting(kept, predictors, log_odds, labels) if helps else kept
         features, scores = [offered[at] for at in kept], scores[np.ix_(kept, kept)]
         # Only through an edge can a feature tell more alone than it adds to a whole row.
         shares = np.array([one.share_kept(effects) for one, effects in zip(offered, log_odds.effects)])
@@ -87,6 +89,26 @@ class Augmented(NamedTuple):
         if parent is not None and (parent, index) in self.pairs:
             effect = effect + effects[len(self.features) + self.pairs.index((parent, index))].reshape(counts.shape)
         return TreeNode(parent, effect, counts * totals / counts.sum((0, 1)), own * totals / own.sum(0), cells)
+
+
+def _with_offsetting(kept: list[int], predictors: Sequence[Predictor], log_odds: LogOdds, labels: Labels) -> list[int]:
+    """With as many of the other features, the best first, as the effects of those kept cannot do without.
+
+    Among correlated features, several that are each faint may together cancel what the kept ones have in common.
+    """
+    tested, rows = labels.tested, labels.folds >= 0
+    bound = tested.losses(log_odds.held_out).sum() + _LEAST_GAIN + _MOST_LOST * tested.weights.sum()
+    others = sorted(set(range(len(predictors))) - set(kept), key=lambda at: -log_odds.evidence[at].round(2))
+
+    def terms(at: int) -> np.ndarray:
+        return (predictors[at].states @ log_odds.effects[at])[rows].T
+
+    logs = log_odds.held_out - sum(map(terms, others))
+    for at in others:
+        if tested.losses(log_softmax(logs)).sum() <= bound:
+            break
+        kept, logs = [*kept, at], logs + terms(at)
+    return sorted(kept)
 
 
 def _tree(features: Sequence[Feature], gains: np.ndarray, constraints: Constraints) -> dict[int, int]:

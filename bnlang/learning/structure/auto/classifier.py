@@ -38,8 +38,10 @@ from bnlang.learning.structure.constraints import Constraints
 from bnlang.learning.structure.naive_bayes import features, naive_bayes, with_joint_normal
 from bnlang.learning.structure.search_space import with_parents
 from bnlang.learning.structure.subsample import Column, Subsample
+from bnlang.system.reporting import quiet
 
 _MOST_FEATURES, _MOST_CLASSES, _MOST_JOINT = 100, 50, 40
+_FEWEST_FOR_A_NORMAL = 6  # cases in the typical class, where no cross-validation checks its variance
 _PROMISING = 1.3  # the full model with normals is fitted if they alone have under this times the loss of bins
 _OUTLIER_RISK = 0.1  # nats that each normal must gain, as one outlier that the rows lack can cost it far more
 
@@ -65,6 +67,9 @@ def classifier(
     tied = _tied(network, sample, target, allowed, constraints)
     sample = sample._replace(columns=list(map(as_observed, sample.columns)))
     columns, labels, classes = in_folds(labelled(sample, target), target, min(len(allowed), _MOST_FEATURES), rng)
+    has_log_odds = 1 < labels.classes <= _MOST_CLASSES
+    joint = _declared_joint(network, target, columns) if has_log_odds and not constraints.updating else []
+    joined = {column.variable.name for column in joint}
     left_out = dict.fromkeys((name for name in columns if name not in allowed and name not in declared), CONSTRAINED)
     left_out |= redundant([one for name, one in columns.items() if name not in left_out], declared)
     free = [
@@ -80,14 +85,18 @@ def classifier(
     reals = [one for one in reals if one.variable.is_real and suits_a_normal(one, labels)]
 
     counted = naive_bayes(
-        with_only(network, (network.variables[name] for name in (target, *tied))), target, constraints
+        with_only(network, (network.variables[name] for name in (target, *tied - joined))), target, constraints
     )
-    if 1 < labels.classes <= _MOST_CLASSES:
+    if has_log_odds:
         offsets = np.zeros((labels.classes, len(labels.codes)))
-        offsets += _log_likelihoods(learn(counted), target, columns)[classes] if tied else 0
-        choice = _best(offered, reals, labels, offsets, needed, constraints)
+        with quiet():  # the last fit gives the notes, for all of the columns
+            offsets += _log_likelihoods(learn(counted), target, columns)[classes] if tied - joined else 0
+        offsets, shrinkage = _best_normals(joint, SHRINKAGES, labels, offsets) if joint else (offsets, None)
+        choice = _best(offered, [] if joint else reals, labels, offsets, needed, constraints)
+        choice = choice._replace(normals=joint, shrinkage=shrinkage) if joint else choice
     else:
-        choice = _Choice([one for one in offered if one.name in needed], reals)
+        is_thin = np.median(labels.totals[labels.codes]) < _FEWEST_FOR_A_NORMAL * sample.case_weight
+        choice = _Choice([one for one in offered if one.name in needed], [] if is_thin else reals)
 
     chosen = {one.name: one.variable for one in choice.discrete}
     chosen |= {column.variable.name: column.variable for column in choice.normals}
@@ -120,6 +129,18 @@ def _tied(
         or (variable.is_real and not constraints.may_bin(variable))
     ]
     return set(reachable(links, misfits))
+
+
+def _declared_joint(network: Network, target: str, columns: Mapping[str, Column]) -> list[Column]:
+    """The members of a joint normal such as `auto` itself writes, if these rows let it be shrunk again."""
+    for cpd in network.families:
+        names = set(cpd.children)
+        if cpd.is_learnable and cpd.parents == (target,) and 1 < len(names) <= _MOST_JOINT:
+            members = [columns[name] for name in cpd.children]
+            is_alone = all(names.issuperset(network.children[name]) for name in names)
+            if is_alone and all(not one.missing.any() and one.values.min() < one.values.max() for one in members):
+                return members
+    return []
 
 
 def _feature(column: Column, target: Column, labels: Labels) -> Feature:
@@ -155,22 +176,30 @@ def _best(
     """All in bins, or with normals for `reals` if that lowers the held-out loss beyond a standard error."""
     tree, tested = Augmented.fit(offered, labels, offsets, needed, constraints), labels.tested
     losses, names = tested.losses(tree.log_odds.held_out), [column.variable.name for column in reals]
-
-    def loss(logs: np.ndarray) -> float:
-        return tested.losses(log_softmax(logs[:, labels.folds >= 0] + np.log(tested.totals)[:, None])).sum()
-
     may_join = 1 < len(reals) <= min(_MOST_JOINT, constraints.max_parents)
     may_join = may_join and not any(one.missing.any() for one in reals)
     may_join = may_join and not any(constraints.forbids(*edge) for edge in permutations(names, 2))
     forms = [None, *SHRINKAGES * may_join] if reals else []
-    densities = ((offsets + held_out_densities(reals, labels, form), form) for form in forms)
-    logs, form = min(densities, key=lambda found: loss(found[0]), default=(offsets, None))
-    if reals and (loss(logs) < _PROMISING * losses.sum() or len(reals) < len(tree.features)):
+    logs, form = _best_normals(reals, forms, labels, offsets)
+    if reals and (_loss(logs, labels) < _PROMISING * losses.sum() or len(reals) < len(tree.features)):
         rest = Augmented.fit([one for one in offered if one.name not in names], labels, logs, needed, constraints)
         gains = losses - tested.losses(rest.log_odds.held_out)
         if gains.sum() > gains.std() * math.sqrt(len(gains)) + _OUTLIER_RISK * len(reals):
             return _Choice(rest.features, reals, form, rest)
     return _Choice(tree.features, [], None, tree)
+
+
+def _best_normals(
+    reals: Sequence[Column], forms: Sequence[Shrinkage | None], labels: Labels, offsets: np.ndarray
+) -> tuple[np.ndarray, Shrinkage | None]:
+    """The offsets with the normals' held-out densities, in the form that predicts best; and that form."""
+    densities = ((offsets + held_out_densities(reals, labels, form), form) for form in forms)
+    return min(densities, key=lambda found: _loss(found[0], labels), default=(offsets, None))
+
+
+def _loss(logs: np.ndarray, labels: Labels) -> float:
+    tested = labels.tested
+    return tested.losses(log_softmax(logs[:, labels.folds >= 0] + np.log(tested.totals)[:, None])).sum()
 
 
 def _learned(
