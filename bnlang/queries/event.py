@@ -13,6 +13,7 @@ import numpy as np
 from bnlang.core.findings import Event, Finding, Observed
 from bnlang.cpds.formulas.point_masses import has_mass_at
 from bnlang.inference import Engine, posteriors
+from bnlang.inference.conditioning import conditioned
 from bnlang.language.calls import CheckedCall
 from bnlang.queries.common.open_variables import for_each_state
 from bnlang.queries.common.query import Quantity, Query
@@ -86,8 +87,13 @@ class EventQuery(Query):
 
     def _is_density(self, engine: Engine) -> bool:
         variables = engine.network.variables
-        reals = (part for part in self.event if isinstance(part, Observed) and variables[part.variable].is_real)
-        return not all(has_mass_at(engine.network, part.variable, part.value) for part in reals)
+        reals = [part for part in self.event if isinstance(part, Observed) and variables[part.variable].is_real]
+
+        def are_masses(engine: Engine) -> bool:
+            return all(has_mass_at(engine.network, part.variable, part.value) for part in reals)
+
+        # The evidence may leave a table only its normal rows.
+        return bool(reals) and not (are_masses(engine) and are_masses(conditioned(engine, self.evidence)[0]))
 
 
 @dataclass(eq=False, repr=False)

@@ -19,6 +19,7 @@ t := u^2 * m
 FAR = "x := normal(mean=1e9, sd=1)\ny := floor(x)\nleast := max(x, 1e9)"
 COUNTS = "r := gamma(shape=2, scale=1)\nz := poisson(mean=r)\nk := 2*poisson(mean=3) + 1"
 SCALED = "var k in {1..4}\nP(k) = uniform\nvar z in real\nz := 2.5*k"
+SWITCH = "var c in {no, yes}\nP(c=yes) = 0.3\nx := normal(mean=0, sd=1)\nvar y in real\n"
 THIRD = stats.norm.cdf(1) - 0.5
 
 
@@ -47,12 +48,29 @@ THIRD = stats.norm.cdf(1) - 0.5
         (COUNTS, "P(z=3)", stats.nbinom(2, 0.5).pmf(3)),
         (COUNTS, "E(r | z=3)", 2.5),
         (SCALED, "P(z=5)", 0.25),
+        (SWITCH + "y := c*exponential(rate=1)", "P(y=0)", 0.7),
+        (SWITCH + "y := c*exponential(rate=1)", "P(c=yes | y=0)", 0),
+        (SWITCH + "y := 5 + c*normal(mean=x, sd=1)", "P(c=yes | y=5, x=0)", 0),
+        (SWITCH + "y := c*x", "P(y=0)", 0.7),
+        (SWITCH + "y := 0.1 + 0.2 if c else normal(mean=0, sd=1)", "P(c=yes | y=0.3)", 1),
     ],
 )
 def test_a_point_mass_can_be_asked_about_and_observed(text, query, expected):
     answer = bnlang.loads(text).query(query)
     assert answer.value == approx(expected, rel=0.02 if answer.error else 1e-9, abs=0)
     assert "density" not in str(answer)
+
+
+def test_evidence_that_rules_the_mass_out_leaves_a_density():
+    answer = bnlang.loads(SWITCH + "P(y | x) {\n x < 0: 0\n else: normal(mean=0, sd=0.1)\n}").query("P(y=0 | x=1)")
+    assert answer.is_density and answer.value == approx(stats.norm(0, 0.1).pdf(0))
+
+
+def test_a_mass_that_moves_with_a_real_parent_is_not_weighed_against_a_density():
+    model = bnlang.loads(SWITCH + "y := x + c*exponential(rate=1)")
+    assert model.query("P(c=yes | y=2, x=1)").value == 1
+    with pytest.raises(bnlang.BnError, match="infinite"):
+        model.query("P(c=yes | y=1, x=1)")
 
 
 def test_it_can_be_observed_in_rows():

@@ -50,7 +50,7 @@ class ClosedForm(NamedTuple):
     # log P(child RELATION number), for `<`, `<=`, `>` and `>=`. It keeps its digits far into the tail.
     log_tail: Callable[[Network, Values, str, float], np.ndarray] | None = None
     mean_and_sd: Callable[[Network, Values], tuple[Any, Any]] | None = None  # if it is normal whatever its parents are
-    point_masses: Sequence[float] = ()  # the numbers that a real child can take for certain, such as a loss of 0
+    point_masses: Sequence[float] = ()  # the numbers that a real child can take for certain, in rising order
     # The real parents through which alone its values are continuous: none for `floor(x)`. None if it draws such values.
     continuous_in: Sequence[str] | None = None
 

@@ -143,7 +143,8 @@ def log_probability(expression: Expression, relation: str, x: Any, values: Value
     if relation == "=":
         if distribution.is_discrete:
             raise NoClosedForm
-        return np.where(scale == 0, certain, distribution.log_density(z, parameters) - np.log(abs(scale)))
+        spike = np.where(certain == 0, np.inf, certain)  # a probability of 1 must not pass for a density of 1
+        return np.where(scale == 0, spike, distribution.log_density(z, parameters) - np.log(abs(scale)))
     is_below = np.equal("<" in relation, np.asarray(scale) > 0)
     if distribution.is_discrete:  # the last whole number that lies on the lower side
         z = np.where(is_below == ("=" in relation), np.floor(z + 1e-9), np.ceil(z - 1e-9) - 1)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from bnlang.core import Network
-from bnlang.core.expressions import COMPARISONS, Apply, Draw, Expression, Real, evaluate, is_constant
+from bnlang.core.expressions import COMPARISONS, Apply, Draw, Expression, Real, are_equal, evaluate, is_constant
 from bnlang.core.expressions.distributions import DISTRIBUTIONS
 
 _STEPS = {*COMPARISONS, "floor", "round", "any", "all", "not"}  # operators whose values are whole numbers
@@ -20,10 +20,16 @@ def has_mass_at(network: Network, name: str, values: Any) -> np.ndarray:
     for one in pending:
         parents = network.tables[one].closed_form.continuous_in
         if parents is None:
-            return np.isin(values, network.tables[name].closed_form.point_masses)
+            return is_among(values, network.tables[name].closed_form.point_masses)
         pending += set(parents) - seen
         seen.update(parents)
     return np.ones(np.shape(values), bool)
+
+
+def is_among(values: Any, masses: Sequence[float]) -> np.ndarray:
+    """But for rounding, as formulas compare numbers. The masses are in rising order."""
+    padded, places = np.array([np.nan, *masses, np.nan]), np.searchsorted(masses, values)
+    return np.asarray(are_equal(padded[places], values) | are_equal(padded[places + 1], values))
 
 
 def constant_outcomes(formula: Expression) -> list[float]:

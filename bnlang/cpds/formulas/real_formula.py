@@ -26,7 +26,7 @@ from bnlang.core.probabilities import MAX_PARENTS
 from bnlang.cpds.formulas.closed_forms import NoClosedForm, affine_form, log_probability, normal_variance
 from bnlang.cpds.formulas.discrete_formula import MOST_CHECKED, FormulaCPD
 from bnlang.cpds.formulas.mechanisms import new_name, solved, standardised, with_noise
-from bnlang.cpds.formulas.point_masses import constant_outcomes, continuous_inputs
+from bnlang.cpds.formulas.point_masses import constant_outcomes, continuous_inputs, is_among
 from bnlang.cpds.formulas.row_choice import RowChoice, first_case, report, wrong_cell
 from bnlang.cpds.gaussian.linear_gaussian import LinearGaussianCPD
 from bnlang.cpds.gaussian.normal import check_variance
@@ -52,13 +52,31 @@ class RealFormulaCPD(FormulaCPD):
 
     @cached_property
     def closed_form(self) -> ClosedForm:
-        masses = [mass for formula in self.formulas for mass in constant_outcomes(formula)]
+        masses = {mass for formula in self.formulas for mass in constant_outcomes(formula)}
         inputs = {one for formula in self.formulas for one in continuous_inputs(formula)}
+        masses.update(self._certain_values() if inputs else ())
         parents = [name for own, name in zip(self.named, self.parents) if Real(own.name) in inputs]
         is_count = not inputs and self.uniform_count > 0
         log_tail = self._log if self._has_closed_form("<") else None
         has_density = bool(log_tail) if is_count else self._has_closed_form("=")
-        return ClosedForm(has_density, log_tail, None, masses, parents if len(parents) == len(inputs) else None)
+        return ClosedForm(has_density, log_tail, None, sorted(masses), parents if len(parents) == len(inputs) else None)
+
+    @np.errstate(all="ignore")
+    def _certain_values(self) -> list[float]:
+        """Those that it takes in states that scale all its unknowns by 0, as `failed*lognormal(...)` does."""
+        states = self._states(1)
+        if states is None or not states.keys() >= {*variables_in(*self.choice.axes)}:
+            return []
+
+        def certain(row: int, values: Values) -> np.ndarray:
+            try:
+                form = affine_form(self.formulas[row], values)
+            except NoClosedForm:
+                return np.array(np.nan)
+            return np.where(sum(map(abs, form.slopes.values())) == 0, form.offset, np.nan)
+
+        found = self.choice.each(states, certain)
+        return list(np.unique(found[np.isfinite(found)]))
 
     def _has_closed_form(self, relation: str) -> bool:
         try:
@@ -72,7 +90,7 @@ class RealFormulaCPD(FormulaCPD):
         """At a point mass, such as a loss of 0 or any value of a count, it is that one's probability."""
         if self.closed_form.continuous_in == []:
             return self._log_mass(network, parents, value)
-        logs, is_mass = self._log(network, parents, "=", value), np.isin(value, self.closed_form.point_masses)
+        logs, is_mass = self._log(network, parents, "=", value), is_among(value, self.closed_form.point_masses)
         return np.where(is_mass, self._log_mass(network, parents, value), logs) if is_mass.any() else logs
 
     def _log_mass(self, network: Network, parents: Values, value: np.ndarray | float) -> np.ndarray:
