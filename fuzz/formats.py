@@ -3,7 +3,7 @@
 usage: python fuzz/formats.py {bif,xmlbif,net,xdsl,uai,dne} [libFuzzer's options, such as -max_total_time=600]
 
 It needs `pip install atheris`, starts from the files in fuzz/seeds and tests/formats/files, and saves a failing
-input in the current folder. Give that file's path as an option to run it again.
+input in the current folder.
 """
 
 import logging
@@ -16,6 +16,7 @@ import numpy as np
 from mutation import mutated
 
 from bnlang import BnError, Model, loads
+from bnlang.core.plates import split_member
 from bnlang.formats import EXTENSIONS, read
 
 ROOT = Path(__file__).parent.parent
@@ -29,7 +30,8 @@ def check(kind: str, content: bytes) -> None:
         str(error).encode()
         return
     saved = loads(Model(network).dumps()).network
-    assert saved.variables.keys() == network.variables.keys()
+    held = [{split_member(name)[0] for name in one.variables} for one in (saved, network)]  # steps of time may differ
+    assert held[0] == held[1] and (network.has_time or saved.variables.keys() == network.variables.keys())
     if kind not in ("bif", "uai"):  # the others can hold more than tables of probabilities
         return
     assert sorted(saved.missing_headers) == sorted(network.missing_headers)

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 MAX_MEMBERS = 500_000  # in a model, and in the steps that a query unrolls
 MAX_INDEX = 10**9
 
-_MEMBER = re.compile(r"(.+)\[ *(-?[0-9]{1,10}(?: *, *-?[0-9]{1,10})*) *\]", re.DOTALL)
+_MEMBER = re.compile(r"(.*)\[ *(-?[0-9]{1,10}(?: *, *-?[0-9]{1,10})*) *\]", re.DOTALL)
 
 
 class Plate(NamedTuple):

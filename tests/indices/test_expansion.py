@@ -139,3 +139,15 @@ def test_the_interpreter_reads_statements_one_at_a_time():
     same_tables(bnlang.loads(session.model.dumps()), session.model)
     session.run("var pump[1..n] in {ok, worn, failed}")
     assert session.model.network.missing_headers == ["P(pump[i])"]
+
+
+@pytest.mark.parametrize("line", ["P(x[1]=a) + x[*]", "assert P(x[1]=a) > x[1..2]"])
+def test_a_slice_outside_any_call_does_not_repeat_its_statement(line):
+    with pytest.raises(BnError, match="several members, and one is needed"):
+        bnlang.loads(f"var x[1..3] in {{a, b}}\nP(x[i]) = uniform\n{line}")
+
+
+def test_members_of_an_empty_name_are_declared_once():
+    interpreter = bnlang.Interpreter()
+    interpreter.run('var ""[1..2] in {a, b}')
+    assert list(interpreter.model.variables) == ["[1]", "[2]"] and interpreter.model.dumps().count("var") == 1

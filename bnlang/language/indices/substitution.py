@@ -10,11 +10,13 @@ from bnlang.language.diagnostics import SourceError, SourceFile
 from bnlang.language.indices.subscripts import Instances, is_slice
 from bnlang.language.spelling import shown
 from bnlang.language.tree import (
+    Assert,
     Braces,
     Call,
     Indexed,
     MemberRelation,
     Node,
+    QueryText,
     Relation,
     Row,
     RowBlock,
@@ -93,9 +95,9 @@ class Substitution:
 
 
 def _slices_in(node: Any) -> Iterator[Indexed]:
-    """Those that no list of arguments inside it takes for its own."""
+    """Those that no list of arguments inside it takes for its own. A whole query or assert is never repeated."""
     if isinstance(node, Indexed):
         yield from [node] * is_slice(node)
-    elif isinstance(node, Node) and not isinstance(node, Word | Call | Braces):
+    elif isinstance(node, Node) and not isinstance(node, Word | Call | Braces | QueryText | Assert):
         for part in children(node):
             yield from _slices_in(part)
