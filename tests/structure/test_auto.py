@@ -330,3 +330,14 @@ def test_each_note_is_given_once(caplog):
         bnlang.discover(data, target="y", start=bnlang.loads("var x0 in real"))
     notes = [note.split(" (")[0] for note in caplog.messages if note.startswith(("columns", "rows"))]
     assert notes == ["columns left out: id", "rows used: 200", "columns not used: same"]
+
+
+@pytest.mark.parametrize("is_rounded", [False, True])
+def test_many_classes_do_not_count_overlapping_columns_twice(is_rounded):
+    rng, y = np.random.default_rng(0), np.arange(8000) % 60
+    causes = rng.normal(size=(8000, 3)) + 0.7 * rng.normal(size=(60, 3))[y]
+    x = causes @ rng.normal(size=(3, 20)) + 0.3 * rng.normal(size=(8000, 20))
+    x = x.clip(-2, 2).round() if is_rounded else x
+    found = bnlang.discover(table(x[:6000], y[:6000]), target="y")
+    assert "it overlaps with the others" in found.dumps()
+    assert found.evaluate(table(x[6000:], y[6000:]), "y").log_loss < 3.9  # guessing has 4.1, and all the columns 7

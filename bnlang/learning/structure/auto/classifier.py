@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bnlang.core import CPD, Network
+from bnlang.core import CPD, Network, Prior
 from bnlang.core.graph import reachable
 from bnlang.inference import Engine
 from bnlang.inference.batch.prediction import posteriors
@@ -34,6 +34,7 @@ from bnlang.learning.structure.auto.screening import (
     redundant,
     with_only,
 )
+from bnlang.learning.structure.auto.selective import overlapping
 from bnlang.learning.structure.constraints import Constraints
 from bnlang.learning.structure.naive_bayes import features, naive_bayes, with_joint_normal
 from bnlang.learning.structure.search_space import with_parents
@@ -96,7 +97,9 @@ def classifier(
         choice = choice._replace(normals=joint, shrinkage=shrinkage) if joint else choice
     else:
         is_thin = np.median(labels.totals[labels.codes]) < _FEWEST_FOR_A_NORMAL * sample.case_weight
-        choice = _Choice([one for one in offered if one.name in needed], [] if is_thin else reals)
+        wanted = [one for one in offered if one.name in needed]
+        choice, overlaps = _selective(wanted, [] if is_thin else reals, labels, linked, network.prior)
+        left_out |= dict.fromkeys(overlaps - declared, "it overlaps with the others")
 
     chosen = {one.name: one.variable for one in choice.discrete}
     chosen |= {column.variable.name: column.variable for column in choice.normals}
@@ -105,7 +108,7 @@ def classifier(
     idle = [one for one in free if one.name in declared] or free[: not (chosen or tied)]
     kept = {name: network.variables[name] for name in declared} | {one.name: one.variable for one in idle} | chosen
     for one in free:
-        if one.name not in kept:
+        if one.name not in kept and one.name not in left_out:
             left_out[one.name] = f"{_MOST_FEATURES} others tell more" if one.name in telling else TOO_LITTLE
     network = with_parents(with_only(network, kept.values()), {**counted.parents, **edges})
     return _learned(network, target, choice, labels, classes, learn), left_out
@@ -187,6 +190,20 @@ def _best(
         if gains.sum() > gains.std() * math.sqrt(len(gains)) + _OUTLIER_RISK * len(reals):
             return _Choice(rest.features, reals, form, rest)
     return _Choice(tree.features, [], None, tree)
+
+
+def _selective(
+    features: list[Feature], reals: list[Column], labels: Labels, linked: set[str], prior: Prior
+) -> tuple[_Choice, set[str]]:
+    """Features for plain counts, and the names of those that would be counted twice."""
+    real, ranked = (
+        {one.variable.name: one for one in reals},
+        sorted(features, key=lambda one: -round(one.information, 2)),
+    )
+    columns = [real.get(one.name) or Column(one.variable, one.codes) for one in ranked]
+    overlaps = overlapping(columns, labels, linked, prior)
+    discrete = [one for one in features if one.name not in overlaps]
+    return _Choice(discrete, [one for name, one in real.items() if name not in overlaps]), overlaps
 
 
 def _best_normals(
