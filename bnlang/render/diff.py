@@ -166,6 +166,8 @@ def _reached(old: Network, new: Network) -> set[str]:
     """The variables at or below a change. Answers about others are not worked out, as estimates are slow and noisy."""
     if any(side.decisions or side.hidden or side.has_time for side in (old, new)):  # their answers lean on far more
         return set(new.variables)
+    if bool(old.missing_tables) != bool(new.missing_tables):  # one side has no answers at all
+        return set(new.variables)
     kept = (name for name in new.variables if name in old.variables)
     same = {name for name in kept if _definition(old, name) == _definition(new, name)}
     return set(reachable(new.children, new.variables.keys() - same))

@@ -119,3 +119,9 @@ def test_only_what_a_change_can_reach_is_worked_out(query, moves, monkeypatch):
 def test_a_query_about_a_late_step_is_followed():
     found = diff("umbrella.bn", ("0.7", "0.6"), more="P(rain[40])")
     assert "P(rain[40])" in [move.query for move in found.queries]
+
+
+def test_a_query_that_gains_an_answer_is_reported_however_far_from_the_change():
+    text = "var a, b in {n, y}\nP(a=y) = 0.3\nP(a=y)\n"
+    (move,) = bnlang.loads(text).diff(bnlang.loads(text + "P(b=y) = 0.4")).queries
+    assert move.query == "P(a=y)" and move.new == pytest.approx(0.3)
