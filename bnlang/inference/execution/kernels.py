@@ -64,7 +64,9 @@ def _terms(subscripts: str) -> list[str]:
     return subscripts.replace("->", ",").split(",")
 
 
-_Layout = tuple[list[int], list[int]]  # the order of an array's axes, and the shape that makes one of each group
+# The order of an array's axes, and the shape that makes one of each group. Thousands are kept, and the garbage
+# collector stops following tuples of numbers, unlike lists.
+_Layout = tuple[tuple[int, ...], tuple[int, ...]]
 
 
 class _Pairing:
@@ -90,9 +92,9 @@ class _Pairing:
         columns = "".join([letter for letter in right if letter not in left])
         self._groups, self._sizes = (stack, rows, inner, columns), left | right
         # A matrix product sums only what both operands have. Slicing can leave an axis to one of them.
-        self.unshared = set(rows + columns).difference(output)
+        self.unshared = "".join(set(rows + columns).difference(output))
         self._extents = {group: prod(map(self._sizes.__getitem__, group)) for group in ("", *self._groups)}
-        self.extents = _, height, depth, width = [*map(self._extents.__getitem__, self._groups)]
+        self.extents = _, height, depth, width = tuple(map(self._extents.__getitem__, self._groups))
         self.is_long, self.has_rows_last = self._sizes.get(last, 1) >= _LONG_LOOP, last in rows
         # A call to BLAS for each small matrix loses to a plain loop, and the more so if that loop is long. So does a
         # thin product for which the stack must first be moved from the end of an operand to its front.
@@ -119,11 +121,12 @@ class _Pairing:
 
     def _layout(self, operand: int, *groups: str) -> _Layout:
         term = self._terms[operand]
-        return [*map(term.index, dict.fromkeys("".join(groups) + term))], [*map(self._extents.__getitem__, groups)]
+        axes = tuple(map(term.index, dict.fromkeys("".join(groups) + term)))
+        return axes, tuple(map(self._extents.__getitem__, groups))
 
     def _result(self, letters: str) -> _Layout:
         every = list(dict.fromkeys(letters + self._terms[2]))
-        return [*map(every.index, self._terms[2])], [self._sizes.get(one, 1) for one in every]
+        return tuple(map(every.index, self._terms[2])), tuple([self._sizes.get(one, 1) for one in every])
 
 
 def _grouped(operand: np.ndarray, layout: _Layout) -> np.ndarray:
