@@ -32,6 +32,7 @@ class Engine:
     def __init__(self, network: Network, policy: Policy = DEFAULT_POLICY, sharing: Engine | None = None) -> None:
         self.network, self.policy, self._sharing = network, policy, sharing
         self.may_compile = policy.compile_price < math.inf and not policy.is_stepwise  # or do anything else ahead
+        self.is_fresh = True  # until its first question
         self.cache = Cache()
         self._least_powers: dict[str, float] = {}
         self.traces: list[Trace] = []  # if the policy asks for them

@@ -38,7 +38,9 @@ def solve(
 
 def choose_route(engine: Engine, goal: Goal, about: str, evidence: Evidence, *cases: Evidence) -> Route:
     """The first that suits: a plan kept for this very question, the compiled network, or a new plan."""
-    if not engine.may_compile:
+    is_first, engine.is_fresh = engine.is_fresh, False
+    # A first question is often the only one, so it is not even counted.
+    if not engine.may_compile or (is_first and engine.policy.compile_price):
         return Question(engine, goal, about, evidence)
     compiled = engine.compiler.suitable(goal, about, cases[-1] if cases else evidence)
     may_fold = not (cases or goal.posteriors or goal.maximised)
