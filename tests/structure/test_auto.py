@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import StratifiedKFold
+from sklearn.model_selection import StratifiedKFold, train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -79,6 +79,14 @@ def test_as_good_as_logistic_regression_on_real_tables(name):
         peer = make_pipeline(StandardScaler(), LogisticRegression()).fit(x[train], y[train])
         theirs += log_loss(y[test], peer.predict_proba(x[test])) / 5
     assert theirs / ours > 0.9
+
+
+def test_fitting_single_columns_costs_whole_rows_little_on_a_wide_table():
+    x, y = datasets.load_digits(return_X_y=True)
+    x, new_x, y, new_y = train_test_split(x, y, test_size=0.4, random_state=0, stratify=y)
+    ours = bnlang.discover(table(x, y), target="y").predict_proba(table(new_x, new_y), "y", unknown="missing")
+    theirs = make_pipeline(StandardScaler(), LogisticRegression()).fit(x, y).predict_proba(new_x)
+    assert log_loss(new_y, theirs) / log_loss(new_y, ours) > 0.9
 
 
 def test_right_on_any_subset_of_the_columns():

@@ -23,7 +23,7 @@ from bnlang.learning.structure.auto.log_odds import LogOdds, log_softmax
 
 # The weights of the aims, beside the likelihood of each feature with the class.
 _WHOLE_ROW_WEIGHT, _PAIR_WEIGHT = 4.0, 0.04
-_SHARED_PRECISION, _EFFECT_PRECISION = 0.03, 15.0  # of the priors on how far each term moves from its start
+_SHARED_PRECISION, _EFFECT_PRECISION = 0.03, 100.0  # of the priors on how far each term moves from its start
 _ITERATIONS = 250
 
 
